@@ -1,0 +1,110 @@
+//! The read-only copies of outputs that users are given, and the result links that keep them.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::checkout::withdraw;
+use super::disk::{self, Scratch};
+use super::lay_out::{digests_in_name, laid_out_name, partial_path};
+use super::{Access, OUTPUTS, Store};
+use crate::model::{Cancel, Digest, Fault, Tree};
+
+/// How many outputs share one sync. Each holds a descriptor meanwhile.
+const OUTPUTS_PER_SYNC: usize = 400;
+
+impl Store {
+    pub fn output_path(&self, tree: &Tree) -> PathBuf {
+        self.root.join(OUTPUTS).join(laid_out_name(tree))
+    }
+
+    /// Puts each tree at its [`Self::output_path`], durably. A copy that was edited is replaced.
+    pub fn publish_outputs<'a>(&self, trees: impl IntoIterator<Item = &'a Tree>, cancel: &Cancel) -> Result<()> {
+        // In the order of their digests, so that two processes cannot wait for each other's locks.
+        let mut missing = BTreeMap::new();
+        for tree in trees {
+            ensure!(self.hold(tree)?, "the store does not have {}", tree.digest());
+            if !self.looks_untouched(tree, &self.output_path(tree))? {
+                missing.insert(laid_out_name(tree), tree);
+            }
+        }
+        Vec::from_iter(missing.into_values())
+            .chunks(OUTPUTS_PER_SYNC)
+            .try_for_each(|trees| self.write_outputs(trees, cancel))
+    }
+
+    fn write_outputs(&self, trees: &[&Tree], cancel: &Cancel) -> Result<()> {
+        let mut locks = BTreeMap::new();
+        let mut written = Vec::new();
+        for tree in trees {
+            if let std::collections::btree_map::Entry::Vacant(entry) = locks.entry(tree.digest()) {
+                entry.insert(self.lock_tree(tree.digest())?);
+            }
+            let path = self.output_path(tree);
+            if !self.looks_untouched(tree, &path)? {
+                withdraw(&path)?;
+                let partial = Scratch(partial_path(&path));
+                self.lay_out(tree, partial.path(), Access::ReadOnly, cancel)?;
+                written.push((partial, path));
+            }
+        }
+        let folder = self.root.join(OUTPUTS);
+        nix::unistd::syncfs(fs_err::File::open(&folder)?.file()).context("cannot sync the store")?;
+        written.iter().try_for_each(|(partial, path)| fs_err::rename(partial.path(), path))?;
+        disk::sync(&folder)
+    }
+
+    /// Points each link at its tree's output, which gc then keeps. Only a symlink is ever replaced.
+    pub fn link_outputs(&self, links: &[(PathBuf, &Tree)]) -> Result<()> {
+        let mut rows = Vec::new();
+        for (link, tree) in links {
+            ensure!(
+                link.symlink_metadata().map_or(true, |metadata| metadata.is_symlink()),
+                Fault::new(format!("{} exists and is not a symlink", link.display()))
+                    .hint("move it away, or use --out-link or --no-link")
+            );
+            rows.push((std::path::absolute(link)?, tree.digest()));
+        }
+        self.index.write(|transaction| {
+            let mut add = transaction.prepare_cached(
+                "INSERT INTO links (path, output) VALUES (?, ?) ON CONFLICT DO UPDATE SET output = excluded.output WHERE output != excluded.output",
+            )?;
+            rows.iter().try_for_each(|(path, output)| add.execute((path.as_os_str().as_bytes(), output.0)).map(drop))?;
+            Ok(())
+        })?;
+        for (link, tree) in links {
+            let output = self.output_path(tree);
+            if std::fs::read_link(link).ok().as_ref() != Some(&output) {
+                let fresh = Scratch(link.with_added_extension(format!("{:x}", disk::random_id()?)));
+                fs_err::os::unix::fs::symlink(&output, fresh.path())?;
+                fs_err::rename(fresh.path(), link)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Every registered link, with the output that it now points at, if any.
+    pub(super) fn links(&self) -> Result<Vec<(PathBuf, Option<Digest>)>> {
+        let paths: Vec<Vec<u8>> = self.index.read(|index| {
+            Ok(index.prepare("SELECT path FROM links")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        })?;
+        let paths = paths.into_iter().map(|path| PathBuf::from(OsString::from_vec(path)));
+        Ok(paths.map(|path| (path.clone(), self.output_behind(&path))).collect())
+    }
+
+    fn output_behind(&self, link: &Path) -> Option<Digest> {
+        let target = std::fs::read_link(link).ok()?;
+        let name = target.strip_prefix(self.root.join(OUTPUTS)).ok()?.to_str()?;
+        digests_in_name(name).first().copied()
+    }
+
+    /// Keeps `tree` from gc as a download is kept.
+    pub fn keep_as_source(&self, tree: &Tree) -> Result<()> {
+        self.index.write(|transaction| {
+            Ok(transaction.execute("INSERT OR IGNORE INTO added VALUES (?)", [tree.digest().0]).map(drop)?)
+        })
+    }
+}
