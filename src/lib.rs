@@ -4,5 +4,6 @@
 
 #![deny(unsafe_code)]
 
+pub mod cache;
 pub mod model;
 pub mod store;

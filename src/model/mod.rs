@@ -2,6 +2,7 @@
 //!
 //! store-schema/hashes.md specifies every byte that is hashed or signed.
 
+mod bundle;
 mod cancel;
 mod derivation;
 mod digest;
@@ -12,6 +13,7 @@ mod receipt;
 mod signed;
 mod tree;
 
+pub use bundle::Bundle;
 pub use cancel::Cancel;
 pub use derivation::{Derivation, Difference, Operation, Pin, Script, input};
 pub use digest::{Digest, Key, PublicKey, Sha256};

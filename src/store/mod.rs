@@ -20,6 +20,7 @@ mod outputs;
 mod pack_writer;
 mod records;
 mod stat_cache;
+mod subjects;
 mod sweep;
 mod verify;
 mod walk;
@@ -38,6 +39,7 @@ pub use gc::{GcPolicy, GcReport};
 pub use import::{Filter, digest_path};
 pub use lay_out::Access;
 pub use locks::Lock;
+pub use subjects::{Subject, build_id};
 pub use verify::{Damage, VerifyReport};
 pub use walk::Change;
 

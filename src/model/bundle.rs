@@ -1,0 +1,28 @@
+//! One provenance with its receipts, in one file that can be checked with nothing else at hand.
+
+use anyhow::{Context, Result};
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::Envelope;
+
+const MAGIC: &[u8] = b"cairn bundle v1\n";
+
+/// Nothing in it is checked yet.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Bundle {
+    pub provenance: Envelope,
+    pub receipts: Vec<Envelope>,
+}
+
+impl Bundle {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = MAGIC.to_vec();
+        self.serialize(&mut bytes).expect("writing to memory cannot fail");
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let body = bytes.strip_prefix(MAGIC).context("it is not a provenance bundle")?;
+        borsh::from_slice(body).context("the bundle is malformed")
+    }
+}
