@@ -6,4 +6,5 @@
 
 pub mod cache;
 pub mod model;
+pub mod sandbox;
 pub mod store;

@@ -1,0 +1,109 @@
+//! The one loop outside each sandbox. It answers system calls, carries output, and stops the sandbox on request.
+
+use std::ffi::c_long;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+
+use super::launch::Launch;
+use super::listener::{Answer, Call, Listener};
+use super::listing::Listings;
+use super::streams::Streams;
+use super::{Backend, Exit, Outcome, contract, filter, namespaces, spawn};
+
+/// How soon a request to stop is noticed.
+const TICK_MS: u16 = 25;
+
+/// Sees supervised calls before the supervisor answers them.
+pub trait Watcher {
+    /// The calls to supervise, besides those that the contract needs.
+    fn calls(&self) -> Vec<c_long>;
+
+    /// Returns false if it takes over answering the call. An error ends the sandbox.
+    fn see(&mut self, listener: &Arc<Listener>, call: &Call) -> Result<bool>;
+}
+
+pub struct Unwatched;
+
+impl Watcher for Unwatched {
+    fn calls(&self) -> Vec<c_long> {
+        Vec::new()
+    }
+
+    fn see(&mut self, _: &Arc<Listener>, _: &Call) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+pub fn run(
+    backend: Backend,
+    launch: &Launch,
+    mut streams: Streams,
+    cancelled: &dyn Fn() -> bool,
+    watcher: &mut dyn Watcher,
+) -> Result<Outcome> {
+    let terminal = streams.terminal.is_some();
+    let plan = match backend {
+        Backend::Namespaces => namespaces::plan(launch, terminal)?,
+        Backend::Landlock => bail!("this cairn has no landlock back end"),
+    };
+    let mut listings = launch.order.map(Listings::new);
+    let mut calls = watcher.calls();
+    calls.push(libc::SYS_uname);
+    calls.extend(listings.as_ref().map(|_| libc::SYS_getdents64));
+    // Our copies of these stay open, so no pump ever reports a hang-up and spins the loop.
+    let stdio = streams.inside.each_ref().map(AsFd::as_fd);
+    let (child, listener) = spawn::spawn(plan, launch, stdio, terminal, &filter::program(&calls))?;
+    let listener = Arc::new(listener);
+    let deadline = launch.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+
+    let stopped = loop {
+        let fds = [child.ended.as_fd(), listener.as_fd()].into_iter();
+        let fds = fds.chain(streams.pumps.iter().map(|pump| pump.from.as_fd()));
+        let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        match poll(&mut fds, TICK_MS) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let events: Vec<_> = fds.iter().map(|fd| fd.revents().unwrap_or(PollFlags::empty())).collect();
+        // The listener hangs up when the last process exits, a moment before it can be reaped.
+        if !events[0].is_empty() || events[1].contains(PollFlags::POLLHUP) {
+            break None;
+        }
+        if events[1].contains(PollFlags::POLLIN)
+            && let Some(call) = listener.receive()
+            && watcher.see(&listener, &call)?
+        {
+            listener.answer(&call, answer(&listener, &call, listings.as_mut()));
+        }
+        for (pump, _) in streams.pumps.iter_mut().zip(&events[2..]).filter(|(_, events)| !events.is_empty()) {
+            pump.advance()?;
+        }
+        if let Some(terminal) = &streams.terminal {
+            terminal.follow_size();
+        }
+        if cancelled() {
+            break Some(Exit::Cancelled);
+        }
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            break Some(Exit::TimedOut);
+        }
+    };
+    let outcome = child.finish(stopped)?;
+    for pump in &mut streams.pumps {
+        while pump.advance()? {}
+    }
+    Ok(outcome)
+}
+
+fn answer(listener: &Listener, call: &Call, listings: Option<&mut Listings>) -> Answer {
+    match (call.number, listings) {
+        (libc::SYS_uname, _) => listener.write(call, call.arguments[0], &contract::uname()).map(|()| 0).into(),
+        (libc::SYS_getdents64, Some(listings)) => listings.answer(listener, call).into(),
+        _ => Answer::Continue,
+    }
+}
