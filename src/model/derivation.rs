@@ -70,6 +70,15 @@ pub enum Pin {
     Unpacked(Digest),
 }
 
+impl std::fmt::Display for Pin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Sha256(hash) => write!(f, "sha256 {hash}"),
+            Self::Unpacked(digest) => write!(f, "unpacked digest {digest}"),
+        }
+    }
+}
+
 impl Operation {
     /// Raised whenever the same inputs could give another output. For scripts it is the version
     /// of the sandbox contract.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// A line of a recipe.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub file: String,
     pub line: usize,
@@ -16,7 +16,7 @@ impl fmt::Display for Location {
 }
 
 /// Travels inside an [`anyhow::Error`]; the command line finds it there.
-#[derive(Clone, Debug, Default, thiserror::Error)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
     pub message: String,

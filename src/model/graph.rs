@@ -27,7 +27,7 @@ pub struct Node {
     pub location: Option<Location>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
     Derive(Derivation<NodeId>),
     /// A file or folder of the host, read when it is needed.

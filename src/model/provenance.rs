@@ -113,3 +113,18 @@ impl Origin {
         url.into()
     }
 }
+
+/// Never shows credentials.
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.without_credentials() {
+            Self::Url { urls } => f.write_str(&urls.join(" or ")),
+            Self::Git { url } => f.write_str(&url),
+            Self::Debian(file) => write!(f, "Debian's {}", file.path),
+            Self::Local { path } => write!(f, "the local path {path}"),
+            Self::BuiltIn { path } => write!(f, "@cairn//{path}"),
+            Self::Recipe => f.write_str("the recipe's text"),
+            Self::Supplied { option, value } => write!(f, "-D {option}={value}"),
+        }
+    }
+}

@@ -88,6 +88,18 @@ impl Store {
         Ok(Scratch(path))
     }
 
+    /// Frees the scratch space of processes that were killed, without waiting for a gc.
+    pub fn delete_abandoned_scratch(&self) -> Result<()> {
+        for (_, folder) in disk::children(&self.root.join(LEASES))? {
+            // A lease is written to only once it is locked, so this cannot be one that is being made.
+            let is_dead = |file: std::fs::File| file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock_shared().is_ok();
+            if std::fs::File::open(folder.join(HELD)).is_ok_and(is_dead) {
+                drop(Scratch(folder));
+            }
+        }
+        Ok(())
+    }
+
     /// The caller holds the gc lock.
     pub(super) fn read_leases(&self) -> Result<Leases> {
         let mut leases = Leases::default();

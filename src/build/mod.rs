@@ -1,0 +1,68 @@
+//! The scheduler: for each derivation, find a receipt, get its output from a cache, or run it.
+
+mod events;
+mod log_summary;
+mod operations;
+mod report;
+mod schedule;
+mod script;
+mod slots;
+mod tasks;
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use events::{Activity, Event};
+pub use report::{Failure, How, Planned, Report, Resolved, Totals};
+pub use script::KeptFailure;
+pub use slots::{Reservation, Slots};
+
+use crate::cache::Caches;
+use crate::model::{Cancel, Graph, NodeId};
+use crate::sandbox::Backend;
+use crate::source::Mirrors;
+use crate::store::Store;
+
+/// How to build. None of it can change an output.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Busy cores in total.
+    pub jobs: usize,
+    pub keep_going: bool,
+    /// Run no script and download no content: only say what would be needed.
+    pub dry_run: bool,
+    /// `None` takes the first that works.
+    pub backend: Option<Backend>,
+    /// For scripts whose recipe sets none.
+    pub timeout: Option<Duration>,
+    pub use_steps: bool,
+    /// Show scripts their folders in another order.
+    pub reverse_listings: bool,
+}
+
+pub struct Builder<'a> {
+    pub store: &'a Store,
+    pub caches: &'a Caches,
+    pub mirrors: &'a Mirrors,
+    pub settings: Settings,
+    pub events: &'a (dyn Fn(Event) + Sync),
+    slots: Slots,
+    backend: OnceLock<Result<Backend, crate::model::Fault>>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(store: &'a Store, caches: &'a Caches, mirrors: &'a Mirrors, settings: Settings, events: &'a (dyn Fn(Event) + Sync)) -> Self {
+        Self { store, caches, mirrors, slots: Slots::new(settings.jobs), settings, events, backend: OnceLock::new() }
+    }
+
+    /// Brings the outputs of `targets` into the store. Derivations that fail are in the report.
+    pub fn build(&self, graph: &Graph, targets: &[NodeId], cancel: &Cancel) -> Result<Report> {
+        let report = schedule::run(self, graph, targets, cancel)?;
+        if !self.settings.dry_run {
+            self.store.mark_used(report.resolved.values().filter_map(|resolved| Some(resolved.receipt.as_ref()?.id())))?;
+        }
+        Ok(report)
+    }
+}

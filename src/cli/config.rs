@@ -1,0 +1,40 @@
+//! The config file: settings of a machine, which no recipe should hold.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use crate::model::Fault;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    pub mirrors: Vec<String>,
+}
+
+impl Config {
+    /// `given` must exist; the default file need not.
+    pub fn load(given: Option<&Path>) -> Result<Self> {
+        let Some(path) = given.map(Path::to_owned).or_else(|| Some(xdg_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))) else {
+            return Ok(Self::default());
+        };
+        let unreadable = |cause: &str| Fault::usage(format!("cannot read {}: {cause}", path.display()));
+        let text = match std::fs::read_to_string(&path) {
+            Err(error) if given.is_none() && error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            text => text.map_err(|error| unreadable(&error.to_string()))?,
+        };
+        // Not the parser's own rendering, which quotes the line and so any password in it.
+        toml::from_str(&text).map_err(|error: toml::de::Error| {
+            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+            unreadable(&format!("line {line}: {}", error.message())).into()
+        })
+    }
+}
+
+/// cairn's folder under an XDG base folder.
+pub fn xdg_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let given = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(given.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("cairn"))
+}

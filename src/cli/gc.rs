@@ -1,0 +1,46 @@
+//! `cairn gc`
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+
+use super::context::Context;
+use super::output::{self, size};
+use super::session::parse_time;
+use crate::store::{GcPolicy, Store};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Keep unlinked outputs too, the dearest to build first, while stored content is within this size (20G)
+    #[arg(long, value_name = "SIZE")]
+    max_size: Option<ByteSize>,
+    /// Drop only unlinked outputs that no build has used for this long (30d)
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    older_than: Option<Duration>,
+    /// Drop downloads and added trees too. Debian removes superseded files, so they may be gone for good
+    #[arg(long)]
+    sources: bool,
+    /// Only say how much would be freed
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let Args { max_size, older_than, sources, dry_run, json } = args;
+    let policy = GcPolicy { max_size: max_size.map(|size| size.as_u64()), older_than, sources, dry_run };
+    let report = Store::collect_garbage(&context.store_path()?, &policy)?;
+    if json {
+        output::json(&report)?;
+    } else {
+        out!("{} {}; {} of content stays", if dry_run { "would free" } else { "freed" }, size(report.freed_bytes), size(report.kept_bytes));
+    }
+    if policy.max_size.is_some_and(|limit| report.kept_bytes > limit) {
+        note!("that is over --max-size: result links, running builds, logs and sources need it (see --sources)");
+    }
+    Ok(ExitCode::SUCCESS)
+}

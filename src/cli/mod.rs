@@ -1,0 +1,97 @@
+//! The command line: one file a command, and all that is printed.
+
+#[macro_use]
+mod output;
+
+mod add;
+mod build;
+mod config;
+mod context;
+mod doctor;
+mod gc;
+mod install;
+mod interrupt;
+mod list;
+mod lock;
+mod log;
+mod log_tail;
+mod notify;
+mod progress;
+mod session;
+mod shell;
+mod show;
+mod stage;
+mod verify;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use context::{Context, GlobalArgs};
+
+/// Builds optimised LLVM toolchains, and anything else, hermetically into a content-addressed store.
+#[derive(Parser)]
+#[command(name = "cairn", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: GlobalArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Build targets, print their paths and link ./result
+    Build(build::Args),
+    /// Show the derivations behind a target
+    Show(show::Args),
+    /// List targets and their options
+    List(list::Args),
+    /// Pin the packages and downloads that recipes name, in cairn.lock
+    Lock(lock::Args),
+    /// Import a file or folder and print its digest
+    Add(add::Args),
+    /// Copy a target's output to a folder, writable
+    Install(install::Args),
+    /// Print what a derivation printed
+    Log(log::Args),
+    /// Open a shell in the sandbox of a failed or fresh derivation
+    Shell(shell::Args),
+    /// Check every stored byte
+    Verify(verify::Args),
+    /// Free space in the store
+    Gc(gc::Args),
+    /// Say what this host supports, and how to fix what it does not
+    Doctor,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let result = Context::new(global).and_then(|context| run(command, &context));
+    interrupt::exit_status().unwrap_or_else(|| result.unwrap_or_else(|error| output::report_error(&error)))
+}
+
+fn run(command: Command, context: &Context) -> Result<ExitCode> {
+    match command {
+        Command::Build(args) => build::run(args, context),
+        Command::Show(args) => show::run(args),
+        Command::List(args) => list::run(args),
+        Command::Lock(args) => lock::run(args, context),
+        Command::Add(args) => add::run(args, context),
+        Command::Install(args) => install::run(args, context),
+        Command::Log(args) => log::run(args, context),
+        Command::Shell(args) => shell::run(args, context),
+        Command::Verify(args) => verify::run(args, context),
+        Command::Gc(args) => gc::run(args, context),
+        Command::Doctor => doctor::run(context),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cairn", &mut script);
+            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! What the commands that evaluate recipes and build have in common.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::context::Context;
+use super::output;
+use super::progress::Progress;
+use crate::build::{Builder, Event, Report, Settings};
+use crate::cache::{Caches, Trust};
+use crate::model::{Cancel, Graph, NodeId};
+use crate::recipe::{Recipes, Target};
+use crate::sandbox::Backend;
+use crate::source::Mirrors;
+use crate::store::Store;
+
+#[derive(clap::Args, Default)]
+pub struct RecipeArgs {
+    /// Set an option of the recipe
+    #[arg(short = 'D', long = "define", value_name = "NAME=VALUE", value_parser = parse_define)]
+    defines: Vec<(String, String)>,
+}
+
+fn parse_define(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+impl RecipeArgs {
+    pub fn recipes(&self) -> Recipes {
+        Recipes::new(self.defines.iter().cloned().collect())
+    }
+
+    pub fn targets(&self, names: &[String]) -> Result<(Graph, Vec<Target>)> {
+        let mut recipes = self.recipes();
+        let targets = names.iter().map(|name| recipes.target(name)).collect::<Result<_>>()?;
+        Ok((recipes.finish()?, targets))
+    }
+
+    pub fn target(&self, name: &str) -> Result<(Graph, Target)> {
+        let (graph, mut targets) = self.targets(&[name.to_owned()])?;
+        Ok((graph, targets.remove(0)))
+    }
+}
+
+#[derive(clap::Args, Default)]
+pub struct BuildArgs {
+    /// Keep this many cores busy, in total [default: all]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// After a failure, go on with what does not depend on it
+    #[arg(short, long)]
+    keep_going: bool,
+    /// Stop a derivation that runs longer than this (90s, 2h), unless its recipe sets a timeout
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    timeout: Option<Duration>,
+    /// How to confine scripts
+    #[arg(long, value_name = "BACKEND", value_enum, default_value_t)]
+    sandbox: SandboxChoice,
+    /// Show what scripts print, as they do
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum SandboxChoice {
+    #[default]
+    Auto,
+    Namespaces,
+    Landlock,
+}
+
+/// A bare number is seconds.
+pub fn parse_time(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}
+
+/// An open store, and the means to build into it.
+pub struct Session {
+    pub store: Store,
+    pub caches: Caches,
+    pub mirrors: Mirrors,
+    pub settings: Settings,
+    pub cancel: Cancel,
+    pub progress: Arc<Progress>,
+    events: Box<dyn Fn(Event) + Sync>,
+}
+
+impl Session {
+    pub fn open(context: &Context, args: &BuildArgs) -> Result<Self> {
+        let progress = Progress::new(args.verbose);
+        let (for_caches, for_builds) = (progress.clone(), progress.clone());
+        let caches = Caches::open(&[], Trust::default(), Box::new(move |text| for_caches.show(Event::Warning(text))))?;
+        let settings = Settings {
+            jobs: args.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            keep_going: args.keep_going,
+            dry_run: false,
+            backend: match args.sandbox {
+                SandboxChoice::Auto => None,
+                SandboxChoice::Namespaces => Some(Backend::Namespaces),
+                SandboxChoice::Landlock => Some(Backend::Landlock),
+            },
+            timeout: args.timeout,
+            use_steps: true,
+            reverse_listings: false,
+        };
+        Ok(Self {
+            store: context.open_store()?,
+            caches,
+            mirrors: context.mirrors(),
+            settings,
+            cancel: context.cancel.clone(),
+            progress,
+            events: Box::new(move |event| for_builds.show(event)),
+        })
+    }
+
+    pub fn builder(&self) -> Builder<'_> {
+        self.builder_with(&self.store, self.settings.clone())
+    }
+
+    pub fn builder_with<'a>(&'a self, store: &'a Store, settings: Settings) -> Builder<'a> {
+        Builder::new(store, &self.caches, &self.mirrors, settings, &*self.events)
+    }
+
+    /// Brings `nodes` into the store. Every failure is shown; the last is returned.
+    pub fn build(&self, graph: &Graph, nodes: &[NodeId]) -> Result<Report> {
+        without_failures(self.builder().build(graph, nodes, &self.cancel)?)
+    }
+
+    /// Builds `targets` and records their provenance.
+    pub fn build_targets(&self, graph: &Graph, targets: &[Target]) -> Result<Report> {
+        let nodes: Vec<NodeId> = targets.iter().map(|target| target.node).collect();
+        let report = self.builder().build(graph, &nodes, &self.cancel)?;
+        for target in targets.iter().filter(|target| graph[target.node].derivation().is_some()) {
+            if let Some(provenance) = report.provenance(graph, target.node, &target.name, &target.options) {
+                self.store.record_provenance(provenance)?;
+            }
+        }
+        without_failures(report)
+    }
+
+    /// What is known of `nodes` without running any script, and what would have to run.
+    pub fn plan(&self, graph: &Graph, nodes: &[NodeId]) -> Result<Report> {
+        let settings = Settings { dry_run: true, ..self.settings.clone() };
+        without_failures(self.builder_with(&self.store, settings).build(graph, nodes, &self.cancel)?)
+    }
+}
+
+fn without_failures(mut report: Report) -> Result<Report> {
+    let Some(last) = report.failures.pop() else { return Ok(report) };
+    report.failures.iter().for_each(|failure| output::print_fault(&failure.fault));
+    Err(last.fault.into())
+}

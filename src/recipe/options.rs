@@ -1,0 +1,124 @@
+//! Options: what recipes declare and `-D` sets.
+
+use std::collections::btree_map::Entry;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use starlark::environment::GlobalsBuilder;
+use starlark::eval::Evaluator;
+use starlark::starlark_module;
+use starlark::values::list_or_tuple::UnpackListOrTuple;
+use starlark::values::none::NoneOr;
+use starlark::values::{Heap, UnpackValue, Value};
+
+use super::state::{State, add};
+use super::value::TreeValue;
+use crate::model::{Fault, Node, Origin, Work};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OptionKind {
+    Bool,
+    Int,
+    String,
+    List,
+    Tree,
+}
+
+/// Values are in the form that `-D` takes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RecipeOption {
+    pub kind: OptionKind,
+    pub default: String,
+    pub value: String,
+    pub choices: Vec<String>,
+    pub help: String,
+}
+
+#[starlark_module]
+pub(super) fn functions(builder: &mut GlobalsBuilder) {
+    fn option<'v>(
+        name: &str,
+        #[starlark(default = NoneOr::None)] default: NoneOr<Value<'v>>,
+        #[starlark(default = "")] help: &str,
+        #[starlark(require = named, default = UnpackListOrTuple::default())] choices: UnpackListOrTuple<Value<'v>>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<Value<'v>> {
+        let default = default.into_option().unwrap_or_else(Value::new_none);
+        let (kind, default_text) = describe(default)?;
+        let choices: Vec<String> = choices.items.iter().map(|choice| choice.to_str()).collect();
+        let state = State::of(eval);
+        let value = match state.defines.get(name) {
+            Some(text) => parse(kind, text, &choices, eval.heap()).with_context(|| format!("-D {name}={text}"))?,
+            None => default,
+        };
+        declare(state, name, RecipeOption { kind, default: default_text, value: describe(value)?.1, choices, help: help.to_owned() })?;
+        Ok(value)
+    }
+
+    fn tree_option(name: &str, #[starlark(default = "")] help: &str, eval: &mut Evaluator) -> anyhow::Result<NoneOr<TreeValue>> {
+        let state = State::of(eval);
+        let value = state.defines.get(name).cloned().unwrap_or_default();
+        let option = RecipeOption { kind: OptionKind::Tree, default: String::new(), value: value.clone(), choices: Vec::new(), help: help.to_owned() };
+        declare(state, name, option)?;
+        if value.is_empty() {
+            return Ok(NoneOr::None);
+        }
+        let work = match value.parse() {
+            _ if Path::new(&value).exists() => Work::Local(std::path::absolute(&value)?),
+            Ok(digest) => Work::Digest(digest),
+            Err(_) => bail!("-D {name}={value}: there is no such file or folder, and it is not a digest"),
+        };
+        let origin = Origin::Supplied { option: name.to_owned(), value };
+        add(eval, Node { origin: Some(origin), ..Node::new(name, work) }).map(NoneOr::Other)
+    }
+}
+
+fn declare(state: &State, name: &str, option: RecipeOption) -> Result<()> {
+    ensure!(!name.is_empty() && !name.contains('='), "{name:?} cannot name an option");
+    match state.options.borrow_mut().entry(name.to_owned()) {
+        Entry::Vacant(entry) => drop(entry.insert(option)),
+        Entry::Occupied(entry) => ensure!(
+            (entry.get().kind, &entry.get().default) == (option.kind, &option.default),
+            "the option `{name}` is already declared, with another default"
+        ),
+    }
+    Ok(())
+}
+
+fn describe(value: Value) -> Result<(OptionKind, String)> {
+    Ok(if let Some(flag) = value.unpack_bool() {
+        (OptionKind::Bool, flag.to_string())
+    } else if let Some(number) = i64::unpack_value_opt(value) {
+        (OptionKind::Int, number.to_string())
+    } else if value.is_none() || value.unpack_str().is_some() {
+        (OptionKind::String, value.unpack_str().unwrap_or_default().to_owned())
+    } else if let Some(list) = UnpackListOrTuple::<String>::unpack_value_opt(value) {
+        (OptionKind::List, list.items.join(" "))
+    } else {
+        bail!("an option's default is a bool, an int, a string or a list of strings, not {value}")
+    })
+}
+
+fn parse<'v>(kind: OptionKind, text: &str, choices: &[String], heap: Heap<'v>) -> Result<Value<'v>> {
+    let chosen = |word: &str| -> Result<String> {
+        let fault = || Fault::usage(format!("`{word}` is not one of {}", choices.join(", "))).suggest(word, choices.iter().map(String::as_str));
+        ensure!(choices.is_empty() || choices.iter().any(|choice| choice == word), fault());
+        Ok(word.to_owned())
+    };
+    Ok(match kind {
+        OptionKind::Bool => match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Value::new_bool(true),
+            "false" | "no" | "off" | "0" => Value::new_bool(false),
+            _ => bail!("expected true or false"),
+        },
+        OptionKind::Int => heap.alloc(chosen(text)?.parse::<i64>().ok().context("expected a whole number")?),
+        OptionKind::String | OptionKind::Tree => heap.alloc(chosen(text)?),
+        OptionKind::List => {
+            // Flags such as -Wl,-z,now keep their commas; lists of names may be written with them.
+            let words = text.split_whitespace().flat_map(|word| if word.starts_with('-') { vec![word] } else { word.split([',', ';']).collect() });
+            heap.alloc(words.filter(|word| !word.is_empty()).map(chosen).collect::<Result<Vec<_>>>()?)
+        }
+    })
+}
