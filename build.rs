@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=src/sandbox/guest");
+    // The last two are embedded in the binary, and cargo would not notice a new file in them.
+    for folder in ["src/sandbox/guest", "derivations", "patches"] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
     let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["src/sandbox/guest/main.rs", "--edition=2024", "--crate-name=guest", "--target"]);

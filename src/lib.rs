@@ -4,7 +4,11 @@
 
 #![deny(unsafe_code)]
 
+pub mod build;
 pub mod cache;
+pub mod cli;
 pub mod model;
+pub mod recipe;
 pub mod sandbox;
+pub mod source;
 pub mod store;

@@ -8,12 +8,26 @@ use crate::model::{NodeId, StepCounts};
 #[derive(Clone, Debug)]
 pub enum Event {
     /// Comes again for the same node when its activity changes.
-    Started { node: NodeId, name: String, activity: Activity },
-    Transferred { node: NodeId, bytes: u64, total: Option<u64> },
+    Started {
+        node: NodeId,
+        name: String,
+        activity: Activity,
+    },
+    Transferred {
+        node: NodeId,
+        bytes: u64,
+        total: Option<u64>,
+    },
     /// The node's steps so far.
-    Steps { node: NodeId, counts: StepCounts },
+    Steps {
+        node: NodeId,
+        counts: StepCounts,
+    },
     /// Whatever was started for this node is over.
-    Ended { node: NodeId, succeeded: bool },
+    Ended {
+        node: NodeId,
+        succeeded: bool,
+    },
     Warning(String),
 }
 
@@ -27,5 +41,8 @@ pub enum Activity {
     Waiting,
     /// A built-in operation, by its label.
     Operating(&'static str),
-    Running { log: PathBuf, estimate: Option<Duration> },
+    Running {
+        log: PathBuf,
+        estimate: Option<Duration>,
+    },
 }

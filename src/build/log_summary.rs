@@ -23,11 +23,18 @@ pub(super) fn summarise(mut log: impl BufRead) -> io::Result<Vec<String>> {
         let line = console::strip_ansi_codes(&String::from_utf8_lossy(&raw)).trim_end().to_owned();
         raw.clear();
 
-        in_failed_block = line.starts_with("FAILED: ") || (in_failed_block && !is_progress(&line) && !line.starts_with("ninja: "));
+        in_failed_block =
+            line.starts_with("FAILED: ") || (in_failed_block && !is_progress(&line) && !line.starts_with("ninja: "));
         if in_failed_block && ninja.len() < MAX_LINES * 100 {
             ninja.push(shorten(&line));
         }
-        context = if is_error(&line) { CONTEXT + 1 } else if is_context(&line) { context } else { 0 };
+        context = if is_error(&line) {
+            CONTEXT + 1
+        } else if is_context(&line) {
+            context
+        } else {
+            0
+        };
         if context > 0 && errors.len() < MAX_LINES {
             errors.push(shorten(&line));
             context -= 1;
@@ -45,7 +52,11 @@ pub(super) fn summarise(mut log: impl BufRead) -> io::Result<Vec<String>> {
         return Ok(tail);
     }
     // An error line may have been harmless, as in a configure test. How the log ends never is.
-    let ending: Vec<String> = tail[tail.len().saturating_sub(2)..].iter().filter(|line| !errors.contains(line) && !is_progress(line)).cloned().collect();
+    let ending: Vec<String> = tail[tail.len().saturating_sub(2)..]
+        .iter()
+        .filter(|line| !errors.contains(line) && !is_progress(line))
+        .cloned()
+        .collect();
     if !ending.is_empty() {
         errors.push("...".to_owned());
     }
@@ -65,11 +76,23 @@ fn cut_to_errors(mut block: Vec<String>) -> Vec<String> {
 /// ninja's `[12/340]` or CMake's `[ 42%]`.
 fn is_progress(line: &str) -> bool {
     let counter = line.strip_prefix('[').and_then(|rest| rest.split_once(']'));
-    counter.is_some_and(|(inside, _)| inside.contains(['/', '%']) && inside.chars().all(|c| c.is_ascii_digit() || " /%".contains(c)))
+    counter.is_some_and(|(inside, _)| {
+        inside.contains(['/', '%']) && inside.chars().all(|c| c.is_ascii_digit() || " /%".contains(c))
+    })
 }
 
 fn is_error(line: &str) -> bool {
-    const SIGNS: &[&str] = &["error:", "Error:", "ERROR", "CMake Error", "undefined reference", "multiple definition", ": *** ", "Assertion ", "Segmentation fault"];
+    const SIGNS: &[&str] = &[
+        "error:",
+        "Error:",
+        "ERROR",
+        "CMake Error",
+        "undefined reference",
+        "multiple definition",
+        ": *** ",
+        "Assertion ",
+        "Segmentation fault",
+    ];
     SIGNS.iter().any(|sign| line.contains(sign)) || line.ends_with(": not found")
 }
 
@@ -82,7 +105,8 @@ fn shorten(line: &str) -> String {
     if line.len() <= SHOWN_WIDTH {
         return line.to_owned();
     }
-    let (head, tail) = (line.floor_char_boundary(SHOWN_WIDTH / 2), line.ceil_char_boundary(line.len() - SHOWN_WIDTH / 2));
+    let (head, tail) =
+        (line.floor_char_boundary(SHOWN_WIDTH / 2), line.ceil_char_boundary(line.len() - SHOWN_WIDTH / 2));
     format!("{} ... {}", &line[..head], &line[tail..])
 }
 
@@ -100,8 +124,13 @@ mod tests {
 
     #[test]
     fn ninja_failure_is_found_before_later_progress_and_warnings() {
-        let failed = ["FAILED: lib/libA.so", "c++ -shared -o lib/libA.so a.o", "a.cpp:(.text+0x3): undefined reference to `b'"];
-        let log = format!("[2/99] Linking\n{}\n{}x.cpp:1:1: warning: unused\nninja: build stopped\n", failed.join("\n"), noise());
+        let failed =
+            ["FAILED: lib/libA.so", "c++ -shared -o lib/libA.so a.o", "a.cpp:(.text+0x3): undefined reference to `b'"];
+        let log = format!(
+            "[2/99] Linking\n{}\n{}x.cpp:1:1: warning: unused\nninja: build stopped\n",
+            failed.join("\n"),
+            noise()
+        );
         assert_eq!(summary(&log), failed);
     }
 

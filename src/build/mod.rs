@@ -53,7 +53,13 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(store: &'a Store, caches: &'a Caches, mirrors: &'a Mirrors, settings: Settings, events: &'a (dyn Fn(Event) + Sync)) -> Self {
+    pub fn new(
+        store: &'a Store,
+        caches: &'a Caches,
+        mirrors: &'a Mirrors,
+        settings: Settings,
+        events: &'a (dyn Fn(Event) + Sync),
+    ) -> Self {
         Self { store, caches, mirrors, slots: Slots::new(settings.jobs), settings, events, backend: OnceLock::new() }
     }
 
@@ -61,7 +67,8 @@ impl<'a> Builder<'a> {
     pub fn build(&self, graph: &Graph, targets: &[NodeId], cancel: &Cancel) -> Result<Report> {
         let report = schedule::run(self, graph, targets, cancel)?;
         if !self.settings.dry_run {
-            self.store.mark_used(report.resolved.values().filter_map(|resolved| Some(resolved.receipt.as_ref()?.id())))?;
+            self.store
+                .mark_used(report.resolved.values().filter_map(|resolved| Some(resolved.receipt.as_ref()?.id())))?;
         }
         Ok(report)
     }

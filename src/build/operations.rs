@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{Activity, Builder};
 use crate::model::{
-    AppliedPatch, Cancel, Derivation, Directory, Fault, Graph, Node, NodeId, Operation, Origin, Receipt, Runner, Tree, TreePath, Usage, input,
+    AppliedPatch, Cancel, Derivation, Directory, Fault, Graph, Node, NodeId, Operation, Origin, Receipt, Runner, Tree,
+    TreePath, Usage, input,
 };
 use crate::source::{PatchInput, Sources};
 use crate::store::Editor;
@@ -43,7 +44,11 @@ pub(super) fn plain_receipt(derivation: Derivation, output: Tree, usage: Usage) 
 }
 
 impl Builder<'_> {
-    pub(super) fn sources<'s>(&'s self, cancel: &'s Cancel, progress: &'s (dyn Fn(u64, Option<u64>) + Sync)) -> Sources<'s> {
+    pub(super) fn sources<'s>(
+        &'s self,
+        cancel: &'s Cancel,
+        progress: &'s (dyn Fn(u64, Option<u64>) + Sync),
+    ) -> Sources<'s> {
         Sources { store: self.store, mirrors: self.mirrors, cancel, progress }
     }
 
@@ -55,7 +60,11 @@ impl Builder<'_> {
         if let Operation::Script(script) = operation {
             return self.run_script(id, node, &derivation, script, cancel);
         }
-        self.start(id, node, if operation.is_download() { Activity::Downloading } else { Activity::Operating(operation.label()) });
+        self.start(
+            id,
+            node,
+            if operation.is_download() { Activity::Downloading } else { Activity::Operating(operation.label()) },
+        );
         let stopwatch = Stopwatch::start();
         let progress = self.transfer_progress(id);
         let sources = self.sources(cancel, &progress);
@@ -64,27 +73,56 @@ impl Builder<'_> {
         let output = match (operation, &node.origin) {
             (Operation::Fetch(pin), Some(origin)) => sources.fetch(*pin, origin)?,
             (Operation::Git { commit }, Some(Origin::Git { url })) => sources.git(url, commit)?,
-            (Operation::Fetch(_) | Operation::Git { .. } | Operation::Script(_), _) => bail!("it is not known where {} comes from", node.name),
-            (Operation::Unpack, _) => sources.unpack(source()?).with_context(|| format!("cannot unpack {}", node.name))?,
+            (Operation::Fetch(_) | Operation::Git { .. } | Operation::Script(_), _) => {
+                bail!("it is not known where {} comes from", node.name)
+            }
+            (Operation::Unpack, _) => {
+                sources.unpack(source()?).with_context(|| format!("cannot unpack {}", node.name))?
+            }
             (Operation::DebianRoot, _) => sources.debian_root(&derivation.inputs)?,
             (Operation::Patch { strip }, _) => self.patch(&sources, graph, node, &derivation, *strip, &mut patches)?,
-            (Operation::Select { path, optional }, _) => self.select(source()?, path, *optional).with_context(|| format!("cannot take {}", node.name))?,
-            (Operation::Assemble, _) => self.assemble(&derivation).with_context(|| format!("cannot assemble {}", node.name))?,
+            (Operation::Select { path, optional }, _) => {
+                self.select(source()?, path, *optional).with_context(|| format!("cannot take {}", node.name))?
+            }
+            (Operation::Assemble, _) => {
+                self.assemble(&derivation).with_context(|| format!("cannot assemble {}", node.name))?
+            }
         };
         Ok(Receipt { patches, ..plain_receipt(derivation, output, stopwatch.usage()) })
     }
 
-    fn patch(&self, sources: &Sources, graph: &Graph, node: &Node, derivation: &Derivation, strip: u32, applied: &mut Vec<AppliedPatch>) -> Result<Tree> {
-        let suppliers = node.derivation().into_iter().flat_map(|unresolved| &unresolved.inputs).filter(|(name, _)| *name != input::SOURCE);
-        let series = suppliers.map(|(name, &id)| PatchInput { input: name.clone(), label: graph[id].name.clone(), tree: derivation.inputs[name].clone() });
+    fn patch(
+        &self,
+        sources: &Sources,
+        graph: &Graph,
+        node: &Node,
+        derivation: &Derivation,
+        strip: u32,
+        applied: &mut Vec<AppliedPatch>,
+    ) -> Result<Tree> {
+        let suppliers = node
+            .derivation()
+            .into_iter()
+            .flat_map(|unresolved| &unresolved.inputs)
+            .filter(|(name, _)| *name != input::SOURCE);
+        let series = suppliers.map(|(name, &id)| PatchInput {
+            input: name.clone(),
+            label: graph[id].name.clone(),
+            tree: derivation.inputs[name].clone(),
+        });
         let source = derivation.inputs.get(input::SOURCE).context("the derivation has no source")?;
-        let patched = sources.patch(source, &Vec::from_iter(series), strip).with_context(|| format!("cannot patch {}", node.name))?;
+        let patched = sources
+            .patch(source, &Vec::from_iter(series), strip)
+            .with_context(|| format!("cannot patch {}", node.name))?;
         if !patched.failures.is_empty() {
             self.store.keep_as_source(&patched.tree)?;
             let fault = Fault::new(format!("patches do not apply to {}", node.name))
                 .details(patched.failures)
                 .hint("rebase each patch, or remove it from the series")
-                .hint(format!("for the partly patched tree with its .rej files: cairn install {} DIR", patched.tree.digest()));
+                .hint(format!(
+                    "for the partly patched tree with its .rej files: cairn install {} DIR",
+                    patched.tree.digest()
+                ));
             return Err(fault.into());
         }
         *applied = patched.applied;

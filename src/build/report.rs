@@ -64,7 +64,10 @@ impl Report {
     pub fn totals(&self) -> Totals {
         let mut totals = Totals::default();
         for Resolved { receipt, how, .. } in self.resolved.values() {
-            let Some(receipt) = receipt.as_ref().filter(|receipt| receipt.derivation.operation.script().is_some()) else { continue };
+            let Some(receipt) = receipt.as_ref().filter(|receipt| receipt.derivation.operation.script().is_some())
+            else {
+                continue;
+            };
             match how {
                 How::Built => {
                     totals.built += 1;
@@ -85,16 +88,26 @@ impl Report {
     }
 
     /// `None` unless `target` was resolved.
-    pub fn provenance(&self, graph: &Graph, target: NodeId, name: &str, options: &BTreeMap<String, String>) -> Option<Provenance> {
+    pub fn provenance(
+        &self,
+        graph: &Graph,
+        target: NodeId,
+        name: &str,
+        options: &BTreeMap<String, String>,
+    ) -> Option<Provenance> {
         let order = graph.closure(&[target]);
-        let positions: HashMap<NodeId, usize> = order.iter().enumerate().map(|(position, &node)| (node, position)).collect();
+        let positions: HashMap<NodeId, usize> =
+            order.iter().enumerate().map(|(position, &node)| (node, position)).collect();
         let stages = order.iter().map(|id| {
             let (node, resolved) = (&graph[*id], self.resolved.get(id)?);
             Some(Stage {
                 name: node.name.clone(),
                 output: resolved.output.clone(),
                 receipt: resolved.receipt.as_ref().map(Signed::id),
-                inputs: node.derivation().map(|derivation| derivation.map_inputs(|input| positions[input]).inputs).unwrap_or_default(),
+                inputs: node
+                    .derivation()
+                    .map(|derivation| derivation.map_inputs(|input| positions[input]).inputs)
+                    .unwrap_or_default(),
                 origin: node.origin.as_ref().map(Origin::without_credentials),
             })
         });

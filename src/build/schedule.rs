@@ -72,7 +72,14 @@ pub(super) fn run(builder: &Builder, graph: &Graph, targets: &[NodeId], cancel: 
 }
 
 impl<'a> Pass<'a> {
-    fn new(builder: &'a Builder, graph: &'a Graph, order: &[NodeId], targets: &[NodeId], earlier: &'a HashMap<Key, Resolved>, stop: &'a Cancel) -> Self {
+    fn new(
+        builder: &'a Builder,
+        graph: &'a Graph,
+        order: &[NodeId],
+        targets: &[NodeId],
+        earlier: &'a HashMap<Key, Resolved>,
+        stop: &'a Cancel,
+    ) -> Self {
         let mut nodes = vec![NodeState::default(); graph.len()];
         let (mut after_a_script, mut preflight) = (vec![false; graph.len()], HashSet::new());
         for &id in order {
@@ -81,14 +88,26 @@ impl<'a> Pass<'a> {
                 nodes[id.0].unresolved_inputs += 1;
             }
             after_a_script[id.0] = graph[id].is_script() || graph[id].inputs().any(|input| after_a_script[input.0]);
-            let can_be_wrong = graph[id].derivation().is_none_or(|derivation| matches!(derivation.operation, Operation::Patch { .. }));
+            let can_be_wrong =
+                graph[id].derivation().is_none_or(|derivation| matches!(derivation.operation, Operation::Patch { .. }));
             if can_be_wrong && !after_a_script[id.0] {
                 preflight.insert(id);
             }
         }
         targets.iter().for_each(|target| nodes[target.0].wanted = true);
         let moves = order.iter().copied().filter(|id| nodes[id.0].unresolved_inputs == 0).map(Move::Resolve).collect();
-        Self { builder, graph, nodes, report: Report::default(), earlier, moves, lanes: HashMap::new(), preflight, stop, void: false }
+        Self {
+            builder,
+            graph,
+            nodes,
+            report: Report::default(),
+            earlier,
+            moves,
+            lanes: HashMap::new(),
+            preflight,
+            stop,
+            void: false,
+        }
     }
 
     fn drive(&mut self, cancel: &Cancel) -> Result<()> {
@@ -101,7 +120,8 @@ impl<'a> Pass<'a> {
                     let sender = sender.clone();
                     scope.spawn(move || {
                         let attempt = std::panic::AssertUnwindSafe(|| builder.perform(graph, id, task, stop));
-                        let result = std::panic::catch_unwind(attempt).unwrap_or_else(|_| Err(anyhow!("cairn has a bug: a task panicked")));
+                        let result = std::panic::catch_unwind(attempt)
+                            .unwrap_or_else(|_| Err(anyhow!("cairn has a bug: a task panicked")));
                         (builder.events)(Event::Ended { node: id, succeeded: result.is_ok() });
                         let _ = sender.send((lane, id, result));
                     });
@@ -125,7 +145,9 @@ impl<'a> Pass<'a> {
     }
 
     fn advance(&mut self) -> Result<()> {
-        while !self.void && let Some(step) = self.moves.pop_front() {
+        while !self.void
+            && let Some(step) = self.moves.pop_front()
+        {
             match step {
                 Move::Resolve(id) => self.resolve(id)?,
                 Move::Want(id) => self.make_present(id)?,
@@ -183,7 +205,9 @@ impl<'a> Pass<'a> {
             self.must_run(id);
         } else if !self.builder.settings.dry_run {
             self.queue(id, Task::Substitute(output.clone()));
-        } else if *how == How::Reused && self.report.resolved[&id].receipt.as_ref().is_some_and(|receipt| self.builder.is_own(receipt)) {
+        } else if *how == How::Reused
+            && self.report.resolved[&id].receipt.as_ref().is_some_and(|receipt| self.builder.is_own(receipt))
+        {
             // A dry run does not ask caches for content: it expects them to hold what others built.
             self.must_run(id);
         }
@@ -224,7 +248,8 @@ impl<'a> Pass<'a> {
         }
         let derivation = self.derivation(id);
         // These take moments, and a dry run needs their outputs to tell what follows.
-        let is_quick = matches!(derivation.operation, Operation::Select { .. } | Operation::Assemble | Operation::Patch { .. });
+        let is_quick =
+            matches!(derivation.operation, Operation::Select { .. } | Operation::Assemble | Operation::Patch { .. });
         if is_quick || !self.builder.settings.dry_run {
             self.queue(id, Task::Run(derivation));
         }
@@ -289,8 +314,12 @@ impl<'a> Pass<'a> {
 
     fn into_report(mut self, order: &[NodeId]) -> Report {
         if self.builder.settings.dry_run {
-            let would_run = |id: &&NodeId| self.nodes[id.0].absent_inputs.is_some() || !self.report.resolved.contains_key(id);
-            let planned = order.iter().filter(would_run).map(|&node| Planned { node, derivation: self.report.derivation(self.graph, node) });
+            let would_run =
+                |id: &&NodeId| self.nodes[id.0].absent_inputs.is_some() || !self.report.resolved.contains_key(id);
+            let planned = order
+                .iter()
+                .filter(would_run)
+                .map(|&node| Planned { node, derivation: self.report.derivation(self.graph, node) });
             self.report.planned = planned.collect();
         }
         self.report

@@ -53,19 +53,30 @@ impl Builder<'_> {
         })
     }
 
-    pub(super) fn run_script(&self, id: NodeId, node: &Node, derivation: &Derivation, script: &Script, cancel: &Cancel) -> Result<Receipt> {
+    pub(super) fn run_script(
+        &self,
+        id: NodeId,
+        node: &Node,
+        derivation: &Derivation,
+        script: &Script,
+        cancel: &Cancel,
+    ) -> Result<Receipt> {
         let backend = self.backend()?;
         let scratch = self.store.scratch()?;
         let log = scratch.path().join(LOG);
         let io = Io::Log(fs_err::OpenOptions::new().create_new(true).append(true).open(&log)?.into());
-        let job = self.job(derivation, node.limits, scratch.path(), io, cancel).with_context(|| format!("cannot run {}", node.name))?;
+        let job = self
+            .job(derivation, node.limits, scratch.path(), io, cancel)
+            .with_context(|| format!("cannot run {}", node.name))?;
         let estimate = self.store.latest_attempt(&node.name)?.and_then(|attempt| attempt.duration);
 
-        let reservation = self.slots.reserve(cores_needed(node, script, job.jobs), node.limits.memory.unwrap_or(0), cancel)?;
+        let reservation =
+            self.slots.reserve(cores_needed(node, script, job.jobs), node.limits.memory.unwrap_or(0), cancel)?;
         self.start(id, node, Activity::Running { log: log.clone(), estimate });
         let stopwatch = Stopwatch::start();
         let outcome = sandbox::run(backend, &job, cancel).with_context(|| format!("cannot run {}", node.name))?;
-        let usage = Usage { cpu_ms: outcome.cpu.as_millis() as u64, peak_memory: outcome.peak_memory, ..stopwatch.usage() };
+        let usage =
+            Usage { cpu_ms: outcome.cpu.as_millis() as u64, peak_memory: outcome.peak_memory, ..stopwatch.usage() };
         drop(reservation);
 
         if !matches!(outcome.exit, Exit::Code(0)) {
@@ -74,13 +85,18 @@ impl Builder<'_> {
         }
         // Not cancellable: the work is done, and keeping it takes moments.
         let batch = self.store.batch()?;
-        let output = batch.adopt_path(&job.scratch.join("out"), &Cancel::default()).with_context(|| format!("cannot store the output of {}", node.name))?;
+        let output = batch
+            .adopt_path(&job.scratch.join("out"), &Cancel::default())
+            .with_context(|| format!("cannot store the output of {}", node.name))?;
         let log = (fs_err::metadata(&log)?.len() > 0).then(|| batch.adopt_file(&log, false)).transpose()?;
         batch.commit(log.iter().chain([&output]))?;
 
         let has_layout = outcome.fixed_layout || !script.fixed_addresses;
         if !has_layout {
-            let warning = format!("this host cannot give {} a fixed address layout, so its receipt is marked as not reproducible", node.name);
+            let warning = format!(
+                "this host cannot give {} a fixed address layout, so its receipt is marked as not reproducible",
+                node.name
+            );
             (self.events)(Event::Warning(warning));
         }
         let receipt = Receipt {
@@ -89,7 +105,10 @@ impl Builder<'_> {
             reproducible: script.reproducible && has_layout,
             ..plain_receipt(derivation.clone(), output, usage)
         };
-        self.store.record_attempt(&node.name, Attempt { key: receipt.key, duration: Some(Duration::from_millis(usage.wall_ms)) })?;
+        self.store.record_attempt(
+            &node.name,
+            Attempt { key: receipt.key, duration: Some(Duration::from_millis(usage.wall_ms)) },
+        )?;
         Ok(receipt)
     }
 
@@ -100,19 +119,24 @@ impl Builder<'_> {
             Exit::Code(code @ 129..=159) => format!("failed with exit status {code} ({})", signal_name(code - 128)),
             Exit::Code(code) => format!("failed with exit status {code}"),
             Exit::Signal(signal) => format!("was killed by {}", signal_name(*signal)),
-            Exit::TimedOut => format!("timed out after {}", humantime::format_duration(job.timeout.unwrap_or_default())),
+            Exit::TimedOut => {
+                format!("timed out after {}", humantime::format_duration(job.timeout.unwrap_or_default()))
+            }
             Exit::Cancelled => "was interrupted".to_owned(),
         };
         let summary = log_summary::summarise(std::io::BufReader::new(fs_err::File::open(scratch.path().join(LOG))?))?;
         let mut fault = Fault::new(format!("{} {how}", node.name)).details(summary);
         if matches!(exit, Exit::Code(137) | Exit::Signal(9)) {
-            fault = fault.hint("SIGKILL usually means that memory ran out: lower -j, or raise the derivation's `memory`");
+            fault =
+                fault.hint("SIGKILL usually means that memory ran out: lower -j, or raise the derivation's `memory`");
         }
         let key = derivation.key();
         // On a full disk the cause matters more than the remains.
         let described = fs_err::write(scratch.path().join(DERIVATION), serde_json::to_vec(derivation)?);
         Ok(match described.map_err(Into::into).and_then(|()| self.store.keep_failure(&node.name, key, scratch)) {
-            Ok(_) => fault.hint(format!("the whole log: cairn log {}", key.short())).hint(format!("a shell where it failed: cairn shell {}", key.short())),
+            Ok(_) => fault
+                .hint(format!("the whole log: cairn log {}", key.short()))
+                .hint(format!("a shell where it failed: cairn shell {}", key.short())),
             Err(error) => fault.hint(format!("its log could not be kept: {error:#}")),
         })
     }
@@ -123,7 +147,8 @@ impl Builder<'_> {
         let scratch = self.store.scratch()?;
         let job = Job { timeout: None, ..self.job(derivation, limits, scratch.path(), Io::Shell, cancel)? };
         // Borrowed into this process's lease, out of gc's reach.
-        let (kept, borrowed) = (self.store.failure_path(derivation.key()).join(SANDBOX).join("build"), job.scratch.join("build"));
+        let (kept, borrowed) =
+            (self.store.failure_path(derivation.key()).join(SANDBOX).join("build"), job.scratch.join("build"));
         let resumed = std::fs::rename(&kept, &borrowed).is_ok();
         let outcome = sandbox::run(self.backend()?, &job, cancel);
         if resumed {

@@ -50,7 +50,8 @@ impl Slots {
         let ticket = pool.next_ticket;
         pool.next_ticket += 1;
         pool.queue.push_back(ticket);
-        while !cancel.is_set() && !(pool.queue[0] == ticket && pool.free_cores >= cores && pool.free_memory >= memory) {
+        let may_start = |pool: &Pool| pool.queue[0] == ticket && pool.free_cores >= cores && pool.free_memory >= memory;
+        while !may_start(&pool) && !cancel.is_set() {
             pool = self.changed.wait_timeout(pool, CANCEL_POLL).unwrap().0;
         }
         pool.queue.retain(|&waiting| waiting != ticket);
@@ -74,7 +75,8 @@ impl Drop for Reservation<'_> {
 /// The machine's memory, or a container's share of it.
 fn usable_memory() -> u64 {
     let machine = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |info| info.ram_total());
-    let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|limit| limit.trim().parse().ok());
+    let container =
+        std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|limit| limit.trim().parse().ok());
     machine.min(container.unwrap_or(u64::MAX))
 }
 

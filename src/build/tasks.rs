@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 
 use super::{Activity, Builder, Event, How, Resolved};
-use crate::model::{Cancel, Derivation, Directory, Fault, Graph, Key, Literal, Node, NodeId, Receipt, Signed, Tree, Work};
+use crate::model::{
+    Cancel, Derivation, Directory, Fault, Graph, Key, Literal, Node, NodeId, Receipt, Signed, Tree, Work,
+};
 use crate::store::Batch;
 
 pub(super) enum Task {
@@ -64,7 +66,9 @@ impl Builder<'_> {
     pub(super) fn perform(&self, graph: &Graph, id: NodeId, task: Task, cancel: &Cancel) -> Result<Done> {
         let node = &graph[id];
         match task {
-            Task::Import => Ok(Done::Resolved(Resolved { output: self.import(id, node, cancel)?, receipt: None, how: How::Reused })),
+            Task::Import => {
+                Ok(Done::Resolved(Resolved { output: self.import(id, node, cancel)?, receipt: None, how: How::Reused }))
+            }
             Task::LookUp(key) => {
                 self.caches.import_receipts(self.store, key, cancel)?;
                 let receipt = self.chosen_receipt(node, key)?;
@@ -109,7 +113,8 @@ impl Builder<'_> {
 
     fn report_conflicts(&self, node: &Node, chosen: &Receipt, all: &[Signed<Receipt>]) {
         let others = all.iter().filter(|other| other.output != chosen.output);
-        let others: BTreeSet<String> = others.map(|other| format!("{} by {}", other.output.digest().short(), other.signer().short())).collect();
+        let others: BTreeSet<String> =
+            others.map(|other| format!("{} by {}", other.output.digest().short(), other.signer().short())).collect();
         if !others.is_empty() {
             (self.events)(Event::Warning(format!(
                 "{} has conflicting receipts: using output {}, but the same inputs also gave {}",
@@ -147,7 +152,10 @@ impl Builder<'_> {
             Work::Known(tree) => Ok(tree.clone()),
             Work::Digest(digest) => match self.store.blob_info(*digest)? {
                 Some(blob) => Ok(blob.tree()),
-                None => self.caches.describe(*digest, cancel)?.with_context(|| format!("{digest} is not in the store or a cache")),
+                None => self
+                    .caches
+                    .describe(*digest, cancel)?
+                    .with_context(|| format!("{digest} is not in the store or a cache")),
             },
             Work::Derive(_) | Work::Unavailable(_) => unreachable!("the scheduler imports only given content"),
         }

@@ -78,7 +78,10 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let result = build(&args, &session, &graph, &targets);
     let seconds = started.elapsed().as_secs();
     let summary = result.inspect_err(|error| {
-        notify(hook, &json!({"event": "failure", "targets": args.targets, "seconds": seconds, "error": format!("{error:#}")}));
+        notify(
+            hook,
+            &json!({"event": "failure", "targets": args.targets, "seconds": seconds, "error": format!("{error:#}")}),
+        );
     })?;
     notify(hook, &json!({"event": "success", "targets": args.targets, "seconds": seconds, "result": summary}));
 
@@ -106,7 +109,9 @@ fn build(args: &Args, session: &Session, graph: &Graph, targets: &[Target]) -> R
             }
             PathBuf::from(path)
         };
-        session.store.link_outputs(&Vec::from_iter(outputs.into_iter().enumerate().map(|(index, tree)| (link(index), tree))))?;
+        session
+            .store
+            .link_outputs(&Vec::from_iter(outputs.into_iter().enumerate().map(|(index, tree)| (link(index), tree))))?;
     }
     Ok(summarise(session, graph, targets, &report))
 }
@@ -138,7 +143,8 @@ fn dry_run(args: &Args, session: &Session, graph: &Graph, targets: &[Target]) ->
         output::json(&Summary { would_build: Some(would_build), ..summarise(session, graph, targets, &report) })?;
         return Ok(ExitCode::SUCCESS);
     }
-    let is_download = |node: NodeId| graph[node].derivation().is_some_and(|derivation| derivation.operation.is_download());
+    let is_download =
+        |node: NodeId| graph[node].derivation().is_some_and(|derivation| derivation.operation.is_download());
     match report.planned.iter().filter(|planned| is_download(planned.node)).count() {
         0 if would_build.is_empty() => out!("nothing to build"),
         0 => {}

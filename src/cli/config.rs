@@ -17,7 +17,9 @@ pub struct Config {
 impl Config {
     /// `given` must exist; the default file need not.
     pub fn load(given: Option<&Path>) -> Result<Self> {
-        let Some(path) = given.map(Path::to_owned).or_else(|| Some(xdg_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))) else {
+        let Some(path) =
+            given.map(Path::to_owned).or_else(|| Some(xdg_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml")))
+        else {
             return Ok(Self::default());
         };
         let unreadable = |cause: &str| Fault::usage(format!("cannot read {}: {cause}", path.display()));

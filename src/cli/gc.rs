@@ -37,7 +37,12 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     if json {
         output::json(&report)?;
     } else {
-        out!("{} {}; {} of content stays", if dry_run { "would free" } else { "freed" }, size(report.freed_bytes), size(report.kept_bytes));
+        out!(
+            "{} {}; {} of content stays",
+            if dry_run { "would free" } else { "freed" },
+            size(report.freed_bytes),
+            size(report.kept_bytes)
+        );
     }
     if policy.max_size.is_some_and(|limit| report.kept_bytes > limit) {
         note!("that is over --max-size: result links, running builds, logs and sources need it (see --sources)");

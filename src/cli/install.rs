@@ -31,7 +31,8 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let session = Session::open(context, &args.build)?;
     let report = session.build_targets(&graph, std::slice::from_ref(&target))?;
     let tree = &report.resolved[&target.node].output;
-    let file_name = Path::new(&graph[target.node].name).file_name().context("the target has no name to give its file")?;
+    let file_name =
+        Path::new(&graph[target.node].name).file_name().context("the target has no name to give its file")?;
     let top = if tree.is_directory() { args.folder.clone() } else { args.folder.join(file_name) };
 
     // All is checked before anything is written.
@@ -42,8 +43,15 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
             return Ok(true);
         }
         if let Ok(existing) = path.symlink_metadata() {
-            ensure!(!existing.is_dir() && !entry.is_directory(), "{} is in the way, and is of another kind", path.display());
-            ensure!(args.force, Fault::new(format!("{} exists", path.display())).hint("--force replaces existing files"));
+            ensure!(
+                !existing.is_dir() && !entry.is_directory(),
+                "{} is in the way, and is of another kind",
+                path.display()
+            );
+            ensure!(
+                args.force,
+                Fault::new(format!("{} exists", path.display())).hint("--force replaces existing files")
+            );
         }
         placements.push((path, entry.clone()));
         Ok(false)

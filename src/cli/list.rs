@@ -28,10 +28,17 @@ pub struct Args {
 /// The recipe that each of `names` stands for.
 pub fn recipe_files(names: &[String]) -> Result<Vec<RecipeFile>> {
     let file = |name: &String| {
-        let unknown = || Fault::usage(format!("`{name}` is neither a .star file nor a built-in target")).hint("`cairn list --built-in` shows those");
+        let unknown = || {
+            Fault::usage(format!("`{name}` is neither a .star file nor a built-in target"))
+                .hint("`cairn list --built-in` shows those")
+        };
         Ok(RecipeFile::named_by(name).ok_or_else(unknown)?)
     };
-    if names.is_empty() { Ok(Vec::from_iter(RecipeFile::in_working_folder())) } else { names.iter().map(file).collect() }
+    if names.is_empty() {
+        Ok(Vec::from_iter(RecipeFile::in_working_folder()))
+    } else {
+        names.iter().map(file).collect()
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {

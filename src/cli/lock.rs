@@ -62,7 +62,8 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
 /// An interrupt must not leave half a lock file: its pins may not be there to get again.
 fn replace_file(path: &Path, text: &str) -> Result<()> {
     let path = std::path::absolute(path)?;
-    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(path.with_file_name(""))?;
+    let mut file =
+        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(path.with_file_name(""))?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;

@@ -22,11 +22,13 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
         Stage::Node { graph, node, plan } => {
             let name = &graph[node].name;
             let receipt = plan.resolved.get(&node).and_then(|resolved| resolved.receipt.as_ref());
-            let Some(log) = &receipt.with_context(|| format!("{name} has not been built with these inputs"))?.log else {
+            let Some(log) = &receipt.with_context(|| format!("{name} has not been built with these inputs"))?.log
+            else {
                 note!("{name} printed nothing");
                 return Ok(ExitCode::SUCCESS);
             };
-            let present = session.store.hold(log)? || session.caches.fetch(&session.store, log, &session.cancel, &|_, _| ())?;
+            let present =
+                session.store.hold(log)? || session.caches.fetch(&session.store, log, &session.cancel, &|_, _| ())?;
             ensure!(present, "the log of {name} is not in the store or a cache");
             print(session.store.open_file(log.digest())?)?;
         }

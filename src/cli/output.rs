@@ -26,11 +26,16 @@ macro_rules! note {
 
 /// Shows control characters, other than line ends and tabs, as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let steers = |c: char| {
+        (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     if !text.contains(steers) {
         return text.into();
     }
-    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect::<String>().into()
+    text.chars()
+        .map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect::<String>()
+        .into()
 }
 
 pub fn write_line(text: &str) -> std::io::Result<()> {
@@ -54,7 +59,9 @@ pub fn print_fault(fault: &Fault) {
     let mut lines = vec![format!("{} {}", style("error:").for_stderr().red().bold(), printable(&fault.message))];
     lines.extend(fault.location.iter().map(|location| format!("  --> {}", printable(&location.to_string()))));
     lines.extend(fault.details.iter().map(|line| format!("  {}", printable(line))));
-    lines.extend(fault.hints.iter().map(|hint| format!("{} {}", style("hint:").for_stderr().cyan().bold(), printable(hint))));
+    lines.extend(
+        fault.hints.iter().map(|hint| format!("{} {}", style("hint:").for_stderr().cyan().bold(), printable(hint))),
+    );
     write_note(&lines.join("\n"));
 }
 

@@ -61,14 +61,22 @@ impl Progress {
             Event::Started { node, name, activity } => {
                 let running = Running::new(printable(&name).into_owned(), activity);
                 match running.activity {
-                    Activity::Running { .. } if self.lines.is_hidden() => self.say(&format!("building {}", running.name)),
-                    Activity::Waiting if self.lines.is_hidden() => self.say(&format!("waiting for {}, which is being built already", running.name)),
+                    Activity::Running { .. } if self.lines.is_hidden() => {
+                        self.say(&format!("building {}", running.name))
+                    }
+                    Activity::Waiting if self.lines.is_hidden() => {
+                        self.say(&format!("waiting for {}, which is being built already", running.name))
+                    }
                     _ => {}
                 }
                 all.insert(node, running);
             }
-            Event::Transferred { node, bytes, total } => drop(all.entry(node).and_modify(|running| running.transferred = Some((bytes, total)))),
-            Event::Steps { node, counts } => drop(all.entry(node).and_modify(|running| running.steps = counts)),
+            Event::Transferred { node, bytes, total } => {
+                all.entry(node).and_modify(|running| running.transferred = Some((bytes, total)));
+            }
+            Event::Steps { node, counts } => {
+                all.entry(node).and_modify(|running| running.steps = counts);
+            }
             Event::Ended { node, succeeded } => {
                 let Some(mut running) = all.remove(&node) else { return };
                 if self.verbose {
@@ -113,7 +121,16 @@ impl Running {
             _ => None,
         };
         let now = Instant::now();
-        Self { name, activity, started: now, last_heartbeat: now, transferred: None, steps: StepCounts::default(), log, line: None }
+        Self {
+            name,
+            activity,
+            started: now,
+            last_heartbeat: now,
+            transferred: None,
+            steps: StepCounts::default(),
+            log,
+            line: None,
+        }
     }
 
     fn steps(&self) -> String {

@@ -1,7 +1,6 @@
 //! What the commands that evaluate recipes and build have in common.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -84,14 +83,13 @@ pub struct Session {
     pub mirrors: Mirrors,
     pub settings: Settings,
     pub cancel: Cancel,
-    pub progress: Arc<Progress>,
     events: Box<dyn Fn(Event) + Sync>,
 }
 
 impl Session {
     pub fn open(context: &Context, args: &BuildArgs) -> Result<Self> {
         let progress = Progress::new(args.verbose);
-        let (for_caches, for_builds) = (progress.clone(), progress.clone());
+        let for_caches = progress.clone();
         let caches = Caches::open(&[], Trust::default(), Box::new(move |text| for_caches.show(Event::Warning(text))))?;
         let settings = Settings {
             jobs: args.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
@@ -112,8 +110,7 @@ impl Session {
             mirrors: context.mirrors(),
             settings,
             cancel: context.cancel.clone(),
-            progress,
-            events: Box::new(move |event| for_builds.show(event)),
+            events: Box::new(move |event| progress.show(event)),
         })
     }
 

@@ -25,7 +25,8 @@ pub enum Stage {
 impl StageArgs {
     pub fn find(&self, session: &Session) -> Result<Stage> {
         let store = &session.store;
-        if let Some(failure) = store.failure_starting_with(&self.target)?.and_then(|key| KeptFailure::find(store, key)) {
+        if let Some(failure) = store.failure_starting_with(&self.target)?.and_then(|key| KeptFailure::find(store, key))
+        {
             return Ok(Stage::Failed(failure));
         }
         let (graph, target) = self.recipe.target(&self.target)?;
@@ -37,12 +38,19 @@ impl StageArgs {
         }
         // `hello.path("bin")` stands for `hello`.
         let mut node = top;
-        while let Some(derivation) = graph[node].derivation().filter(|derivation| matches!(derivation.operation, Operation::Select { .. })) {
+        while let Some(derivation) =
+            graph[node].derivation().filter(|derivation| matches!(derivation.operation, Operation::Select { .. }))
+        {
             node = derivation.inputs[input::SOURCE];
         }
         if !graph[node].is_script() {
-            let fault = Fault::usage(format!("{} is not made by a script", graph[node].name)).details(scripts(&graph, top).map(|(name, _)| name.to_owned()));
-            return Err(anyhow!(if fault.details.is_empty() { fault } else { fault.hint("choose one of these with --stage") }));
+            let fault = Fault::usage(format!("{} is not made by a script", graph[node].name))
+                .details(scripts(&graph, top).map(|(name, _)| name.to_owned()));
+            return Err(anyhow!(if fault.details.is_empty() {
+                fault
+            } else {
+                fault.hint("choose one of these with --stage")
+            }));
         }
         Ok(Stage::Node { graph, node, plan })
     }
@@ -53,6 +61,9 @@ fn scripts(graph: &Graph, top: NodeId) -> impl Iterator<Item = (&str, NodeId)> {
 }
 
 fn named(graph: &Graph, top: NodeId, name: &str) -> Result<NodeId> {
-    let missing = || Fault::usage(format!("the target needs no derivation called `{name}`")).suggest(name, scripts(graph, top).map(|(name, _)| name));
+    let missing = || {
+        Fault::usage(format!("the target needs no derivation called `{name}`"))
+            .suggest(name, scripts(graph, top).map(|(name, _)| name))
+    };
     Ok(scripts(graph, top).find(|(known, _)| *known == name).ok_or_else(missing)?.1)
 }

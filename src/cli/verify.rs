@@ -34,7 +34,13 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
             0 => "no damage".to_owned(),
             count => format!("{count} {}", if args.repair { "repaired" } else { "damaged" }),
         };
-        out!("checked {} blobs ({}), {} signed records and {} copies: {verdict}", report.blobs, size(report.bytes), report.records, report.copies);
+        out!(
+            "checked {} blobs ({}), {} signed records and {} copies: {verdict}",
+            report.blobs,
+            size(report.bytes),
+            report.records,
+            report.copies
+        );
     }
     ensure!(args.repair || damaged == 0, Fault::new("the store is damaged").hint("run `cairn verify --repair`"));
     Ok(ExitCode::SUCCESS)

@@ -24,7 +24,10 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] name: &str,
         #[starlark(require = named)] root: &'v TreeValue,
         #[starlark(require = named)] script: &str,
-        #[starlark(require = named, default = UnpackDictEntries::default())] inputs: UnpackDictEntries<&'v str, Value<'v>>,
+        #[starlark(require = named, default = UnpackDictEntries::default())] inputs: UnpackDictEntries<
+            &'v str,
+            Value<'v>,
+        >,
         #[starlark(require = named, default = UnpackDictEntries::default())] env: UnpackDictEntries<&'v str, Value<'v>>,
         #[starlark(require = named, default = false)] fixed_addresses: bool,
         #[starlark(require = named, default = true)] reproducible: bool,
@@ -40,7 +43,8 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         check_text("the script", script)?;
         let mut trees = vec![(input::ROOT.to_owned(), *root)];
         for (name, value) in inputs.entries {
-            Name::new(name).with_context(|| format!("an input appears as /in/NAME, so it cannot be called {name:?}"))?;
+            Name::new(name)
+                .with_context(|| format!("an input appears as /in/NAME, so it cannot be called {name:?}"))?;
             trees.push((name.to_owned(), tree_from(value, &format!("the input `{name}`"))?));
         }
         let script = Script {
@@ -58,7 +62,12 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         unpacked(eval, *archive)
     }
 
-    fn patch<'v>(source: &'v TreeValue, patches: Value<'v>, #[starlark(require = named, default = 1)] strip: u32, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<TreeValue> {
+    fn patch<'v>(
+        source: &'v TreeValue,
+        patches: Value<'v>,
+        #[starlark(require = named, default = 1)] strip: u32,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<TreeValue> {
         let patches = UnpackListOrTuple::<Value>::unpack_value_opt(patches).map_or(vec![patches], |list| list.items);
         if patches.is_empty() {
             return Ok(*source);
@@ -70,7 +79,11 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         add(eval, derived(name_of(eval, *source), Operation::Patch { strip }, inputs))
     }
 
-    fn tree<'v>(entries: UnpackDictEntries<&'v str, Value<'v>>, #[starlark(require = named, default = "tree")] name: &str, eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<TreeValue> {
+    fn tree<'v>(
+        entries: UnpackDictEntries<&'v str, Value<'v>>,
+        #[starlark(require = named, default = "tree")] name: &str,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<TreeValue> {
         let mut inputs = Vec::new();
         for (path, value) in entries.entries {
             TreePath::parse(path)?;
@@ -96,13 +109,22 @@ pub(super) fn unpacked(eval: &Evaluator, archive: TreeValue) -> Result<TreeValue
 /// A string, or a list of them.
 pub(super) fn strings(value: Value, what: &str) -> Result<Vec<String>> {
     let list = || UnpackListOrTuple::<String>::unpack_value_opt(value).map(|list| list.items);
-    value.unpack_str().map(|one| vec![one.to_owned()]).or_else(list).with_context(|| format!("{what} must be a string or a list of strings, not {value}"))
+    value
+        .unpack_str()
+        .map(|one| vec![one.to_owned()])
+        .or_else(list)
+        .with_context(|| format!("{what} must be a string or a list of strings, not {value}"))
 }
 
 fn tree_from(value: Value, what: &str) -> Result<TreeValue> {
     TreeValue::from_value(value).copied().ok_or_else(|| {
         let fault = Fault::usage(format!("{what} must be a tree, not a {}", value.get_type()));
-        if value.unpack_str().is_some() { fault.hint(format!("for a file or folder, write local({value})")) } else { fault }.into()
+        if value.unpack_str().is_some() {
+            fault.hint(format!("for a file or folder, write local({value})"))
+        } else {
+            fault
+        }
+        .into()
     })
 }
 
@@ -110,7 +132,8 @@ fn check_text(what: &str, text: &str) -> Result<()> {
     ensure!(!text.contains('\0'), "{what} holds a NUL byte");
     ensure!(
         !text.contains(TreeValue::SHOWN),
-        Fault::usage(format!("{what} has a tree written into its text")).hint("list the tree in `inputs`, and refer to it as /in/NAME")
+        Fault::usage(format!("{what} has a tree written into its text"))
+            .hint("list the tree in `inputs`, and refer to it as /in/NAME")
     );
     Ok(())
 }
@@ -119,7 +142,9 @@ fn environment(entries: Vec<(&str, Value)>) -> Result<BTreeMap<String, String>> 
     let checked = entries.into_iter().map(|(name, value)| {
         ensure!(!name.is_empty() && !name.contains(['=', '\0']), "{name:?} cannot name an environment variable");
         ensure!(name != "CAIRN_JOBS", "CAIRN_JOBS is set by cairn; use `cores` to fix it");
-        let Some(text) = value.unpack_str() else { bail!("the value of {name} in `env` must be a string, not a {}", value.get_type()) };
+        let Some(text) = value.unpack_str() else {
+            bail!("the value of {name} in `env` must be a string, not a {}", value.get_type())
+        };
         check_text(&format!("the value of {name}"), text)?;
         Ok((name.to_owned(), text.to_owned()))
     });
@@ -128,10 +153,13 @@ fn environment(entries: Vec<(&str, Value)>) -> Result<BTreeMap<String, String>> 
 
 fn limits(cores: Option<u32>, memory: Option<&str>, timeout: Option<Value>) -> Result<Limits> {
     ensure!(cores != Some(0), "`cores` must be at least 1");
-    let size = |text: &str| text.parse::<bytesize::ByteSize>().map_err(|_| anyhow!("`memory` must be a size such as \"4G\", not {text:?}"));
+    let size = |text: &str| {
+        text.parse::<bytesize::ByteSize>().map_err(|_| anyhow!("`memory` must be a size such as \"4G\", not {text:?}"))
+    };
     let duration = |value: Value| {
-        let text = u32::unpack_value_opt(value).map_or_else(|| value.to_str(), |seconds| format!("{seconds}s"));
-        humantime::parse_duration(&text).map_err(|_| anyhow!("`timeout` must be seconds, or a time such as \"30m\", not {value}"))
+        let text = value.unpack_i32().map_or_else(|| value.to_str(), |seconds| format!("{seconds}s"));
+        humantime::parse_duration(&text)
+            .map_err(|_| anyhow!("`timeout` must be seconds, or a time such as \"30m\", not {value}"))
     };
     Ok(Limits {
         cores: cores.map(|cores| cores as usize),

@@ -31,7 +31,9 @@ pub(super) fn fault(error: &starlark::Error) -> Fault {
         let line = span.file.source_line(span.resolve_span().begin.line).trim();
         fault.details.insert(0, format!("| {}", line.chars().take(MAX_QUOTED_LINE).collect::<String>()));
         fault.details.extend(spans[..blamed].first().map(|span| format!("raised in {}", location(span))));
-        fault.details.extend(spans[blamed + 1..].iter().take(MAX_CALLERS).map(|span| format!("called from {}", location(span))));
+        fault
+            .details
+            .extend(spans[blamed + 1..].iter().take(MAX_CALLERS).map(|span| format!("called from {}", location(span))));
     }
     fault
 }

@@ -66,7 +66,10 @@ impl Evaluation {
         if let Some(module) = self.loaded.borrow().get(&identity) {
             return Ok(module.clone());
         }
-        ensure!(!self.loading.borrow().contains(&identity), Fault::usage(format!("{file} loads itself, directly or through other files")));
+        ensure!(
+            !self.loading.borrow().contains(&identity),
+            Fault::usage(format!("{file} loads itself, directly or through other files"))
+        );
         let text = file.read()?;
         self.loading.borrow_mut().push(identity.clone());
         let module = self.run(file, text).map_err(|error| errors::fault(&error))?;
@@ -76,7 +79,12 @@ impl Evaluation {
     }
 
     fn run(&self, file: &RecipeFile, text: String) -> starlark::Result<FrozenModule> {
-        let dialect = Dialect { enable_top_level_stmt: true, enable_f_strings: true, enable_keyword_only_arguments: true, ..Dialect::Standard };
+        let dialect = Dialect {
+            enable_top_level_stmt: true,
+            enable_f_strings: true,
+            enable_keyword_only_arguments: true,
+            ..Dialect::Standard
+        };
         let ast = AstModule::parse(&file.to_string(), text, &dialect)?;
         let loader = Loader { evaluation: self, from: file };
         Module::with_temp_heap(|module| {

@@ -44,7 +44,11 @@ impl RecipeFile {
 
     /// The recipes at the top of derivations/.
     pub fn built_ins() -> impl Iterator<Item = Self> {
-        DERIVATIONS.files().filter_map(|file| file.path().to_str()).filter(|path| path.ends_with(".star")).map(Self::parse_built_in)
+        DERIVATIONS
+            .files()
+            .filter_map(|file| file.path().to_str())
+            .filter(|path| path.ends_with(".star"))
+            .map(Self::parse_built_in)
     }
 
     fn parse_built_in(path: &str) -> Self {
@@ -70,8 +74,14 @@ impl RecipeFile {
 
     pub(super) fn read(&self) -> Result<String> {
         let text = match self {
-            Self::Disk(path) => std::fs::read_to_string(path).map_err(|error| Fault::usage(format!("cannot read {self}: {error}")))?,
-            Self::BuiltIn(path) => DERIVATIONS.get_file(path).and_then(|file| file.contents_utf8()).ok_or_else(|| missing(path))?.to_owned(),
+            Self::Disk(path) => {
+                std::fs::read_to_string(path).map_err(|error| Fault::usage(format!("cannot read {self}: {error}")))?
+            }
+            Self::BuiltIn(path) => DERIVATIONS
+                .get_file(path)
+                .and_then(|file| file.contents_utf8())
+                .ok_or_else(|| missing(path))?
+                .to_owned(),
         };
         // A carriage return would otherwise reach the scripts in multi-line strings, and their keys.
         Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
@@ -90,14 +100,19 @@ impl RecipeFile {
 fn normalise(path: &str) -> String {
     let mut parts: Vec<&str> = Vec::new();
     for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        if part == ".." && parts.last().is_some_and(|last| *last != "..") { drop(parts.pop()) } else { parts.push(part) }
+        if part == ".." && parts.last().is_some_and(|last| *last != "..") {
+            parts.pop();
+        } else {
+            parts.push(part);
+        }
     }
     parts.join("/")
 }
 
 fn missing(path: &str) -> Fault {
     let folder = Path::new(path).parent().and_then(|folder| DERIVATIONS.get_dir(folder)).unwrap_or(&DERIVATIONS);
-    Fault::usage(format!("cairn has no built-in file {BUILT_IN}{path}")).suggest(path, folder.files().filter_map(|file| file.path().to_str()))
+    Fault::usage(format!("cairn has no built-in file {BUILT_IN}{path}"))
+        .suggest(path, folder.files().filter_map(|file| file.path().to_str()))
 }
 
 /// An embedded file or folder. patches/ lies beside derivations/, as it does in the source tree.
@@ -125,7 +140,10 @@ fn folder_literal(folder: &Dir) -> Result<Literal> {
 }
 
 pub fn built_in_lock() -> Result<LockFile> {
-    DERIVATIONS.get_file(LOCK_FILE).and_then(|file| file.contents_utf8()).map_or_else(|| Ok(LockFile::default()), LockFile::parse)
+    DERIVATIONS
+        .get_file(LOCK_FILE)
+        .and_then(|file| file.contents_utf8())
+        .map_or_else(|| Ok(LockFile::default()), LockFile::parse)
 }
 
 /// A lock file that does not exist has no pins.
@@ -134,5 +152,6 @@ pub fn read_lock(path: &Path) -> Result<LockFile> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(LockFile::default()),
         text => text.map_err(anyhow::Error::from).and_then(|text| LockFile::parse(&text)),
     };
-    lock.with_context(|| format!("cannot read {}", path.display())).map_err(|error| Fault { usage: true, ..Fault::of(&error) }.into())
+    lock.with_context(|| format!("cannot read {}", path.display()))
+        .map_err(|error| Fault { usage: true, ..Fault::of(&error) }.into())
 }

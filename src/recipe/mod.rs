@@ -6,8 +6,10 @@ mod evaluate;
 mod files;
 mod options;
 mod sources;
+#[allow(unsafe_code, reason = "Starlark derives an unsafe marker trait for every type that it holds")]
 mod state;
 mod targets;
+#[allow(unsafe_code, reason = "as for `state`")]
 mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -56,7 +58,8 @@ impl Recipes {
 
     /// Fails if a `-D` matched no option of any recipe.
     pub fn finish(self) -> Result<Graph> {
-        let known: BTreeSet<&str> = self.evaluated.iter().flat_map(|recipe| recipe.options.keys()).map(String::as_str).collect();
+        let known: BTreeSet<&str> =
+            self.evaluated.iter().flat_map(|recipe| recipe.options.keys()).map(String::as_str).collect();
         if let Some(name) = self.defines.keys().find(|name| !known.contains(name.as_str())) {
             let fault = Fault::usage(format!("there is no option `{name}`")).suggest(name, known);
             return Err(fault.hint("`cairn list` shows each recipe's options").into());

@@ -53,14 +53,28 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
             Some(text) => parse(kind, text, &choices, eval.heap()).with_context(|| format!("-D {name}={text}"))?,
             None => default,
         };
-        declare(state, name, RecipeOption { kind, default: default_text, value: describe(value)?.1, choices, help: help.to_owned() })?;
+        declare(
+            state,
+            name,
+            RecipeOption { kind, default: default_text, value: describe(value)?.1, choices, help: help.to_owned() },
+        )?;
         Ok(value)
     }
 
-    fn tree_option(name: &str, #[starlark(default = "")] help: &str, eval: &mut Evaluator) -> anyhow::Result<NoneOr<TreeValue>> {
+    fn tree_option(
+        name: &str,
+        #[starlark(default = "")] help: &str,
+        eval: &mut Evaluator,
+    ) -> anyhow::Result<NoneOr<TreeValue>> {
         let state = State::of(eval);
         let value = state.defines.get(name).cloned().unwrap_or_default();
-        let option = RecipeOption { kind: OptionKind::Tree, default: String::new(), value: value.clone(), choices: Vec::new(), help: help.to_owned() };
+        let option = RecipeOption {
+            kind: OptionKind::Tree,
+            default: String::new(),
+            value: value.clone(),
+            choices: Vec::new(),
+            help: help.to_owned(),
+        };
         declare(state, name, option)?;
         if value.is_empty() {
             return Ok(NoneOr::None);
@@ -90,7 +104,7 @@ fn declare(state: &State, name: &str, option: RecipeOption) -> Result<()> {
 fn describe(value: Value) -> Result<(OptionKind, String)> {
     Ok(if let Some(flag) = value.unpack_bool() {
         (OptionKind::Bool, flag.to_string())
-    } else if let Some(number) = i64::unpack_value_opt(value) {
+    } else if let Some(number) = value.unpack_i32() {
         (OptionKind::Int, number.to_string())
     } else if value.is_none() || value.unpack_str().is_some() {
         (OptionKind::String, value.unpack_str().unwrap_or_default().to_owned())
@@ -103,7 +117,10 @@ fn describe(value: Value) -> Result<(OptionKind, String)> {
 
 fn parse<'v>(kind: OptionKind, text: &str, choices: &[String], heap: Heap<'v>) -> Result<Value<'v>> {
     let chosen = |word: &str| -> Result<String> {
-        let fault = || Fault::usage(format!("`{word}` is not one of {}", choices.join(", "))).suggest(word, choices.iter().map(String::as_str));
+        let fault = || {
+            Fault::usage(format!("`{word}` is not one of {}", choices.join(", ")))
+                .suggest(word, choices.iter().map(String::as_str))
+        };
         ensure!(choices.is_empty() || choices.iter().any(|choice| choice == word), fault());
         Ok(word.to_owned())
     };
@@ -113,11 +130,13 @@ fn parse<'v>(kind: OptionKind, text: &str, choices: &[String], heap: Heap<'v>) -
             "false" | "no" | "off" | "0" => Value::new_bool(false),
             _ => bail!("expected true or false"),
         },
-        OptionKind::Int => heap.alloc(chosen(text)?.parse::<i64>().ok().context("expected a whole number")?),
+        OptionKind::Int => heap.alloc(chosen(text)?.parse::<i32>().ok().context("expected a whole number")?),
         OptionKind::String | OptionKind::Tree => heap.alloc(chosen(text)?),
         OptionKind::List => {
             // Flags such as -Wl,-z,now keep their commas; lists of names may be written with them.
-            let words = text.split_whitespace().flat_map(|word| if word.starts_with('-') { vec![word] } else { word.split([',', ';']).collect() });
+            let words = text
+                .split_whitespace()
+                .flat_map(|word| if word.starts_with('-') { vec![word] } else { word.split([',', ';']).collect() });
             heap.alloc(words.filter(|word| !word.is_empty()).map(chosen).collect::<Result<Vec<_>>>()?)
         }
     })

@@ -22,13 +22,20 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
     fn local(path: &str, eval: &mut Evaluator) -> anyhow::Result<TreeValue> {
         ensure!(!path.is_empty(), "the path is empty; write \".\" for the recipe's folder");
         let (work, origin) = match calling_file(eval).sibling(path) {
-            RecipeFile::Disk(place) => (Work::Local(std::path::absolute(place)?), Origin::Local { path: path.to_owned() }),
+            RecipeFile::Disk(place) => {
+                (Work::Local(std::path::absolute(place)?), Origin::Local { path: path.to_owned() })
+            }
             RecipeFile::BuiltIn(place) => (Work::Literal(built_in_content(&place)?), Origin::BuiltIn { path: place }),
         };
         add(eval, Node { origin: Some(origin), ..Node::new(last_part(path), work) })
     }
 
-    fn file(text: &str, #[starlark(require = named, default = false)] executable: bool, #[starlark(require = named, default = "file")] name: &str, eval: &mut Evaluator) -> anyhow::Result<TreeValue> {
+    fn file(
+        text: &str,
+        #[starlark(require = named, default = false)] executable: bool,
+        #[starlark(require = named, default = "file")] name: &str,
+        eval: &mut Evaluator,
+    ) -> anyhow::Result<TreeValue> {
         written(eval, name, Literal::File { bytes: text.into(), executable })
     }
 
@@ -52,14 +59,21 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         let pin = match (sha256.into_option(), unpacked_digest.into_option()) {
             (Some(hash), None) => Some(Pin::Sha256(hash.parse()?)),
             (None, Some(digest)) => Some(Pin::Unpacked(digest.parse()?)),
-            (None, None) => State::of(eval).pin(Request::Url { url: first.clone() }, |lock| Ok(lock.url(&first)))?.map(Pin::Sha256),
+            (None, None) => {
+                State::of(eval).pin(Request::Url { url: first.clone() }, |lock| Ok(lock.url(&first)))?.map(Pin::Sha256)
+            }
             (Some(_), Some(_)) => bail!("give `sha256` or `unpacked_digest`, not both"),
         };
         let Some(pin) = pin else { return unpinned(eval, &shown) };
         add(eval, Node { origin: Some(Origin::Url { urls }), ..derived(last_part(&shown), Operation::Fetch(pin), []) })
     }
 
-    fn git(url: &str, #[starlark(default = NoneOr::None)] commit: NoneOr<&str>, #[starlark(require = named, default = NoneOr::None)] follow: NoneOr<&str>, eval: &mut Evaluator) -> anyhow::Result<TreeValue> {
+    fn git(
+        url: &str,
+        #[starlark(default = NoneOr::None)] commit: NoneOr<&str>,
+        #[starlark(require = named, default = NoneOr::None)] follow: NoneOr<&str>,
+        eval: &mut Evaluator,
+    ) -> anyhow::Result<TreeValue> {
         let shown = Origin::public_url(url);
         let commit = match (commit.into_option(), follow.into_option()) {
             (Some(commit), None) => Some(full_commit(commit)?),
@@ -71,7 +85,10 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         };
         let Some(commit) = commit else { return unpinned(eval, &shown) };
         let name = last_part(&shown).trim_end_matches(".git");
-        add(eval, Node { origin: Some(Origin::Git { url: url.to_owned() }), ..derived(name, Operation::Git { commit }, []) })
+        add(
+            eval,
+            Node { origin: Some(Origin::Git { url: url.to_owned() }), ..derived(name, Operation::Git { commit }, []) },
+        )
     }
 
     fn debian(
@@ -81,7 +98,11 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator,
     ) -> anyhow::Result<TreeValue> {
         ensure!(!packages.items.is_empty(), "the list of packages is empty");
-        let request = Request::Packages { suite: suite.to_owned(), names: packages.items.iter().cloned().collect(), dependencies };
+        let request = Request::Packages {
+            suite: suite.to_owned(),
+            names: packages.items.iter().cloned().collect(),
+            dependencies,
+        };
         let Some(files) = State::of(eval).pin(request.clone(), |lock| Ok(lock.packages(&request)))? else {
             return unpinned(eval, &format!("the set of Debian packages {}", packages.items.join(", ")));
         };
@@ -115,7 +136,8 @@ fn debian_file(eval: &Evaluator, PinnedFile { file, sha256 }: PinnedFile) -> Res
 
 fn unpinned(eval: &Evaluator, what: &str) -> Result<TreeValue> {
     let file = &State::of(eval).file;
-    let fault = Fault::usage(format!("{what} has no pin in {}", file.lock_path().display())).hint(format!("run `cairn lock {file}`, with the same -D options"));
+    let fault = Fault::usage(format!("{what} has no pin in {}", file.lock_path().display()))
+        .hint(format!("run `cairn lock {file}`, with the same -D options"));
     add(eval, Node::new(what, Work::Unavailable(fault)))
 }
 
@@ -123,7 +145,8 @@ fn full_commit(text: &str) -> Result<String> {
     let commit = text.trim().to_ascii_lowercase();
     ensure!(
         matches!(commit.len(), 40 | 64) && commit.chars().all(|digit| digit.is_ascii_hexdigit()),
-        Fault::usage(format!("{text:?} is not a full commit id")).hint(format!("for a branch or tag, write follow = {text:?}"))
+        Fault::usage(format!("{text:?} is not a full commit id"))
+            .hint(format!("for a branch or tag, write follow = {text:?}"))
     );
     Ok(commit)
 }

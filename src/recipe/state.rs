@@ -69,7 +69,11 @@ pub(super) fn add(eval: &Evaluator, node: Node) -> Result<TreeValue> {
     Ok(TreeValue::new(nodes.intern(Node { location: span.as_ref().map(location), ..node })))
 }
 
-pub(super) fn derived(name: impl Into<String>, operation: Operation, inputs: impl IntoIterator<Item = (String, TreeValue)>) -> Node {
+pub(super) fn derived(
+    name: impl Into<String>,
+    operation: Operation,
+    inputs: impl IntoIterator<Item = (String, TreeValue)>,
+) -> Node {
     let inputs = inputs.into_iter().map(|(name, tree)| (name, tree.id())).collect();
     Node::new(name, Work::Derive(Derivation { operation, inputs }))
 }

@@ -59,7 +59,11 @@ impl Recipe {
     fn target(&self, name: &str) -> Option<Target> {
         let (bound, &node) = self.targets.get_key_value(&name.replace('-', "_"))?;
         let name = if self.file.stem().is_some() { bound.replace('_', "-") } else { bound.clone() };
-        Some(Target { name, node, options: self.options.iter().map(|(name, option)| (name.clone(), option.value.clone())).collect() })
+        Some(Target {
+            name,
+            node,
+            options: self.options.iter().map(|(name, option)| (name.clone(), option.value.clone())).collect(),
+        })
     }
 }
 
@@ -73,11 +77,18 @@ impl Recipes {
         }
         if let Some((file, name)) = text.rsplit_once(':') {
             let recipe = self.recipe(&RecipeFile::parse(file))?;
-            let missing = || Fault::usage(format!("{file} has no target `{name}`")).suggest(name, recipe.targets.keys().map(String::as_str));
-            return recipe.target(name).ok_or_else(|| missing().hint(format!("`cairn list {file}` shows its targets")).into());
+            let missing = || {
+                Fault::usage(format!("{file} has no target `{name}`"))
+                    .suggest(name, recipe.targets.keys().map(String::as_str))
+            };
+            return recipe
+                .target(name)
+                .ok_or_else(|| missing().hint(format!("`cairn list {file}` shows its targets")).into());
         }
         if text.ends_with(".star") {
-            return Err(Fault::usage(format!("{text} is a recipe, not a target")).hint(format!("write {text}:NAME; `cairn list {text}` shows the names")).into());
+            return Err(Fault::usage(format!("{text} is a recipe, not a target"))
+                .hint(format!("write {text}:NAME; `cairn list {text}` shows the names"))
+                .into());
         }
         for file in RecipeFile::in_working_folder().into_iter().chain(RecipeFile::built_in_with(text)) {
             if let Some(target) = self.recipe(&file)?.target(text) {
@@ -88,9 +99,18 @@ impl Recipes {
     }
 
     fn no_such_target(&self, text: &str) -> Fault {
-        let mut known: Vec<String> = RecipeFile::built_ins().filter_map(|file| file.stem().map(str::to_owned)).collect();
-        known.extend(self.evaluated.iter().flat_map(|recipe| recipe.targets.keys().map(|name| recipe.file.spelling(name))));
-        let searched = if RecipeFile::in_working_folder().is_some() { "in build.star or built in" } else { "built in, and no build.star here" };
-        Fault::usage(format!("there is no target `{text}` {searched}")).suggest(text, known.iter().map(String::as_str)).hint("`cairn list` shows the targets")
+        let mut known: Vec<String> =
+            RecipeFile::built_ins().filter_map(|file| file.stem().map(str::to_owned)).collect();
+        known.extend(
+            self.evaluated.iter().flat_map(|recipe| recipe.targets.keys().map(|name| recipe.file.spelling(name))),
+        );
+        let searched = if RecipeFile::in_working_folder().is_some() {
+            "in build.star or built in"
+        } else {
+            "built in, and no build.star here"
+        };
+        Fault::usage(format!("there is no target `{text}` {searched}"))
+            .suggest(text, known.iter().map(String::as_str))
+            .hint("`cairn list` shows the targets")
     }
 }

@@ -5,7 +5,9 @@ use std::fmt;
 use allocative::Allocative;
 use starlark::environment::{Methods, MethodsBuilder};
 use starlark::eval::Evaluator;
-use starlark::values::{NoSerialize, ProvidesStaticType, StarlarkPagablePanic, StarlarkValue, Value, ValueLike, starlark_value};
+use starlark::values::{
+    NoSerialize, ProvidesStaticType, StarlarkPagablePanic, StarlarkValue, Value, ValueLike, starlark_value,
+};
 use starlark::{starlark_module, starlark_simple_value};
 
 use super::state::{add, derived, name_of};
@@ -52,7 +54,12 @@ starlark::methods_static!(METHODS = methods);
 
 #[starlark_module]
 fn methods(builder: &mut MethodsBuilder) {
-    fn path(this: &TreeValue, path: &str, #[starlark(require = named, default = false)] optional: bool, eval: &mut Evaluator) -> anyhow::Result<TreeValue> {
+    fn path(
+        this: &TreeValue,
+        path: &str,
+        #[starlark(require = named, default = false)] optional: bool,
+        eval: &mut Evaluator,
+    ) -> anyhow::Result<TreeValue> {
         let path = TreePath::parse(path)?.to_string();
         let name = format!("{}/{path}", name_of(eval, *this));
         add(eval, derived(name, Operation::Select { path, optional }, [(input::SOURCE.to_owned(), *this)]))

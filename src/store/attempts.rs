@@ -55,7 +55,10 @@ impl Store {
     /// The key of a kept failure that starts with these digits.
     pub fn failure_starting_with(&self, digits: &str) -> Result<Option<Key>> {
         let failures = disk::children(&self.root.join(FAILED))?;
-        Ok(failures.into_iter().filter(|(name, _)| digits.len() >= 8 && name.starts_with(digits)).find_map(|(name, _)| name.parse().ok()))
+        Ok(failures
+            .into_iter()
+            .filter(|(name, _)| digits.len() >= 8 && name.starts_with(digits))
+            .find_map(|(name, _)| name.parse().ok()))
     }
 
     pub fn keep_failure(&self, name: &str, key: Key, scratch: Scratch) -> Result<PathBuf> {

@@ -11,7 +11,7 @@ use rusqlite::{OptionalExtension, Row};
 
 use super::index::unsigned;
 use super::{PACKS, Store};
-use crate::model::{Digest, Directory, Fault, Tree};
+use crate::model::{Digest, Directory, Tree};
 
 /// Files up to this size are handled in memory, compressed, and share packs. Larger ones are streamed.
 pub(super) const SMALL_FILE: u64 = 4 << 20;
@@ -175,8 +175,9 @@ impl Stored {
 
 const ALTERED: &str = "its bytes were altered";
 
-fn damaged(digest: Digest, cause: &str) -> Fault {
-    Fault::new(format!("the store's copy of {digest} is damaged: {cause}")).hint("run `cairn verify --repair`")
+fn damaged(digest: Digest, cause: &str) -> io::Error {
+    let message = format!("the store's copy of {digest} is damaged: {cause} (run `cairn verify --repair`)");
+    io::Error::new(io::ErrorKind::InvalidData, message)
 }
 
 struct Checked {
@@ -190,7 +191,7 @@ impl Read for Checked {
         let count = self.bytes.read(buffer)?;
         self.hasher.update(&buffer[..count]);
         if count == 0 && !buffer.is_empty() && Digest::from(self.hasher.finalize()) != self.digest {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, damaged(self.digest, ALTERED)));
+            return Err(damaged(self.digest, ALTERED));
         }
         Ok(count)
     }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::blobs::BlobInfo;
 use super::{INDEX, Store, disk};
-use crate::model::{Digest, Tree};
+use crate::model::{Digest, Fault, Tree};
 
 /// Space set aside so that gc can open and write the index on a full disk.
 pub(super) const RESERVE: &str = "reserve";
@@ -78,10 +78,15 @@ impl Marks<'_> {
 impl Store {
     /// Frees space in the store at `root`, even when the disk is full.
     pub fn collect_garbage(root: &Path, policy: &GcPolicy) -> Result<GcReport> {
-        if root.join(INDEX).exists() && !policy.dry_run {
-            disk::remove_all(&root.join(RESERVE))?;
-        }
-        let store = Self::open_without_reserve(root)?;
+        let release = || disk::remove_all(&root.join(RESERVE));
+        let store = match Self::open_without_reserve(root) {
+            // Opening the index takes a little space. A refused store is left as it is.
+            Err(error) if !error.is::<Fault>() && root.join(INDEX).exists() => {
+                release().and_then(|()| Self::open_without_reserve(root))
+            }
+            opened => opened,
+        }?;
+        release()?;
         let report = store.collect(policy);
         store.set_reserve_aside();
         report

@@ -92,7 +92,9 @@ impl Store {
     pub fn delete_abandoned_scratch(&self) -> Result<()> {
         for (_, folder) in disk::children(&self.root.join(LEASES))? {
             // A lease is written to only once it is locked, so this cannot be one that is being made.
-            let is_dead = |file: std::fs::File| file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock_shared().is_ok();
+            let is_dead = |file: std::fs::File| {
+                file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock_shared().is_ok()
+            };
             if std::fs::File::open(folder.join(HELD)).is_ok_and(is_dead) {
                 drop(Scratch(folder));
             }

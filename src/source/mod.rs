@@ -1,0 +1,22 @@
+//! Bringing content in from outside: downloads, git, local folders, archives, patches, Debian and the lock file.
+
+mod debian;
+mod lock;
+mod pending;
+
+pub use debian::Mirrors;
+pub use lock::{LockFile, PinnedFile, Request};
+pub use pending::*;
+
+use crate::model::Cancel;
+use crate::store::Store;
+
+/// Every method blocks and may be called from many threads. Trees that they return are committed and held.
+#[derive(Clone, Copy)]
+pub struct Sources<'a> {
+    pub store: &'a Store,
+    pub mirrors: &'a Mirrors,
+    pub cancel: &'a Cancel,
+    /// Told the bytes done so far, and their total if it is known.
+    pub progress: &'a (dyn Fn(u64, Option<u64>) + Sync),
+}
