@@ -4,6 +4,7 @@
 
 #![deny(unsafe_code)]
 
+pub mod audit;
 pub mod build;
 pub mod cache;
 pub mod cli;

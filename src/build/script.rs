@@ -75,8 +75,12 @@ impl Builder<'_> {
         self.start(id, node, Activity::Running { log: log.clone(), estimate });
         let stopwatch = Stopwatch::start();
         let outcome = sandbox::run(backend, &job, cancel).with_context(|| format!("cannot run {}", node.name))?;
-        let usage =
-            Usage { cpu_ms: outcome.cpu.as_millis() as u64, peak_memory: outcome.peak_memory, ..stopwatch.usage() };
+        let usage = Usage {
+            cpu_ms: outcome.cpu.as_millis() as u64,
+            jobs: job.jobs as u64,
+            peak_memory: outcome.peak_memory,
+            ..stopwatch.usage()
+        };
         drop(reservation);
 
         if !matches!(outcome.exit, Exit::Code(0)) {

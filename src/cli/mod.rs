@@ -5,6 +5,7 @@ mod output;
 
 mod add;
 mod build;
+mod check;
 mod config;
 mod context;
 mod doctor;
@@ -58,6 +59,8 @@ enum Command {
     Log(log::Args),
     /// Open a shell in the sandbox of a failed or fresh derivation
     Shell(shell::Args),
+    /// Build a target again, varying what must not matter, and compare
+    Check(check::Args),
     /// Check every stored byte
     Verify(verify::Args),
     /// Free space in the store
@@ -84,6 +87,7 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Install(args) => install::run(args, context),
         Command::Log(args) => log::run(args, context),
         Command::Shell(args) => shell::run(args, context),
+        Command::Check(args) => check::run(args, context),
         Command::Verify(args) => verify::run(args, context),
         Command::Gc(args) => gc::run(args, context),
         Command::Doctor => doctor::run(context),

@@ -82,6 +82,9 @@ pub struct Usage {
     pub started_ms: u64,
     pub wall_ms: u64,
     pub cpu_ms: u64,
+    /// What `CAIRN_JOBS` was. Zero for a built-in operation.
+    #[serde(default)]
+    pub jobs: u64,
     /// Bytes resident in the largest process.
     pub peak_memory: u64,
 }

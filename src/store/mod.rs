@@ -22,6 +22,7 @@ mod records;
 mod stat_cache;
 mod subjects;
 mod sweep;
+mod transfer;
 mod verify;
 mod walk;
 
