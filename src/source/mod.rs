@@ -1,12 +1,18 @@
 //! Bringing content in from outside: downloads, git, local folders, archives, patches, Debian and the lock file.
 
+mod archive;
 mod debian;
+mod fetch;
+mod git;
+mod http;
 mod lock;
-mod pending;
+mod local;
+mod patch;
+mod program;
 
 pub use debian::Mirrors;
-pub use lock::{LockFile, PinnedFile, Request};
-pub use pending::*;
+pub use lock::{LockFile, PinnedFile, Relocked, Request, Update};
+pub use patch::{PatchInput, Patched};
 
 use crate::model::Cancel;
 use crate::store::Store;

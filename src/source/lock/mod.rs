@@ -1,12 +1,14 @@
 //! The lock file: what each outside input that a recipe only names is pinned to.
 
 mod format;
+mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use self::update::{Relocked, Update};
 use crate::model::{DebianArchive, DebianFile, Digest, Fault, Origin, Sha256};
 
 /// Something that a recipe needs a pin for.
