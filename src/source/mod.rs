@@ -5,8 +5,8 @@ mod debian;
 mod fetch;
 mod git;
 mod http;
-mod lock;
 mod local;
+mod lock;
 mod patch;
 mod program;
 

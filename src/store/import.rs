@@ -1,7 +1,7 @@
 //! Reading a file or folder of the host as a tree.
 
 use std::ffi::OsString;
-use std::fs::Metadata;
+use std::fs::{FileType, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -13,8 +13,8 @@ use super::stat_cache::StatCache;
 use super::{Batch, Store, disk};
 use crate::model::{Cancel, Directory, MAX_DEPTH, Name, Tree};
 
-/// Says whether to take an entry, given its path below the top and whether it is a folder.
-pub type Filter<'a> = &'a (dyn Fn(&Path, bool) -> bool + Sync);
+/// Says whether to take an entry, given its path below the top and its type.
+pub type Filter<'a> = &'a (dyn Fn(&Path, FileType) -> bool + Sync);
 
 /// What becomes of the files and folders that a scan finds.
 trait Sink: Sync {
@@ -59,7 +59,7 @@ impl<S: Sink> Scan<'_, S> {
         for entry in fs_err::read_dir(folder)? {
             let entry = entry?;
             if let Some(wanted) = self.filter
-                && !wanted(self.below_top(&entry.path()), entry.file_type()?.is_dir())
+                && !wanted(self.below_top(&entry.path()), entry.file_type()?)
             {
                 continue;
             }
@@ -161,9 +161,8 @@ impl Store {
         let top = std::fs::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))?;
         // A folder may hold the store, which is no part of its content.
         let store_inside = self.root.strip_prefix(&top).ok();
-        let wanted = |below: &Path, is_folder| {
-            Some(below) != store_inside && filter.is_none_or(|wanted| wanted(below, is_folder))
-        };
+        let wanted =
+            |below: &Path, kind| Some(below) != store_inside && filter.is_none_or(|wanted| wanted(below, kind));
         let filter: Option<Filter> = if store_inside.is_some() { Some(&wanted) } else { filter };
 
         let batch = self.batch()?;

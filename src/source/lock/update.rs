@@ -101,7 +101,7 @@ impl Sources<'_> {
             notes.extend(apt.notes);
         }
         lock.packages.retain(|id, _| lock.roots.values().any(|members| members.contains(id)));
-        let changes = changes(&existing.summary(), &lock.summary()).chain(notes).collect();
+        let changes = [changes(&existing.summary(), &lock.summary()), notes].concat();
         Ok(Relocked { lock, changes })
     }
 
@@ -144,14 +144,15 @@ impl LockFile {
     }
 }
 
-fn changes(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> impl Iterator<Item = String> {
+fn changes(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> Vec<String> {
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
-    names.into_iter().filter_map(|name| match (before.get(name), after.get(name)) {
+    let lines = names.into_iter().filter_map(|name| match (before.get(name), after.get(name)) {
         (Some(old), Some(new)) if old != new => Some(format!("{name} {old} -> {new}")),
         (Some(old), None) => Some(format!("{name} {old} removed")),
         (None, Some(new)) => Some(format!("{name} {new} added")),
         _ => None,
-    })
+    });
+    lines.collect()
 }
 
 /// A mistyped `--update` must not look like "already up to date".

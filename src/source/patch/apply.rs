@@ -121,10 +121,12 @@ impl<'a> Patcher<'a> {
 
     fn plan(&mut self, file: &FilePatch) -> Result<Plan> {
         let target = match &file.action {
-            Action::ModifyEither(other) if self.editor.get(&file.path)? == Found::Nothing => match self.editor.get(other)? {
-                Found::Nothing => &file.path,
-                _ => other,
-            },
+            Action::ModifyEither(other) if self.editor.get(&file.path)? == Found::Nothing => {
+                match self.editor.get(other)? {
+                    Found::Nothing => &file.path,
+                    _ => other,
+                }
+            }
             _ => &file.path,
         };
         let (source, moves) = match &file.action {
@@ -155,7 +157,9 @@ impl<'a> Patcher<'a> {
         let (content, rejected) = match &file.binary {
             Some(binary) => match binary.apply(&content) {
                 Some(new) => (new, Vec::new()),
-                None if binary.is_applied(&content) => return Ok(Plan::nothing(Outcome::AlreadyApplied(target.clone()))),
+                None if binary.is_applied(&content) => {
+                    return Ok(Plan::nothing(Outcome::AlreadyApplied(target.clone())));
+                }
                 None => return Ok(Plan::refusal(format!("the binary file {source} does not match"))),
             },
             None => hunks::apply(&content, &file.hunks, file.saved_with_crlf),
@@ -195,7 +199,9 @@ impl<'a> Patcher<'a> {
         for extra in 1..source.0.len() {
             let shorter = TreePath(source.0[extra..].to_vec());
             if let Found::Leaf(_) = self.editor.get(&shorter)? {
-                return Ok(Plan::refusal(format!("{source} does not exist, but {shorter} does: raise strip by {extra}")));
+                return Ok(Plan::refusal(format!(
+                    "{source} does not exist, but {shorter} does: raise strip by {extra}"
+                )));
             }
         }
         Ok(match gone_as_meant {
@@ -208,7 +214,11 @@ impl<'a> Patcher<'a> {
         match leaf {
             Tree::Symlink { target } => Ok(target.clone()),
             Tree::File { size, .. } if *size > MAX_FILE.0 => check_size(*size).map(|()| Vec::new()),
-            _ => self.written.get(&leaf.digest()).cloned().map_or_else(|| self.batch.store().read_blob(leaf.digest()), Ok),
+            _ => self
+                .written
+                .get(&leaf.digest())
+                .cloned()
+                .map_or_else(|| self.batch.store().read_blob(leaf.digest()), Ok),
         }
     }
 

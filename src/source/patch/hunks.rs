@@ -55,7 +55,9 @@ impl<'a> Edit<'a> {
         let side = |wanted: fn(&Line) -> bool| {
             let lines = hunk.lines.iter().filter(|line| wanted(line));
             let is_editors = |line: &Line| drop_cr || saved_with_crlf && !line.has_newline;
-            lines.map(|line| (if is_editors(line) { without_cr(line.text) } else { line.text }, line.has_newline)).collect()
+            lines
+                .map(|line| (if is_editors(line) { without_cr(line.text) } else { line.text }, line.has_newline))
+                .collect()
         };
         let before: Vec<_> = side(|line| line.in_old);
         let is_context = |line: &&Line| line.in_old && line.in_new;
@@ -91,7 +93,8 @@ impl<'a> Edit<'a> {
             return Some(expected).filter(|&at| at >= floor && self.fits(file, at));
         }
         let expected = expected.min(file.len());
-        let outwards = (0..=file.len()).flat_map(|distance| [Some(expected + distance), expected.checked_sub(distance)]);
+        let outwards =
+            (0..=file.len()).flat_map(|distance| [Some(expected + distance), expected.checked_sub(distance)]);
         outwards.flatten().find(|&at| at >= floor && self.fits(file, at))
     }
 }
@@ -99,7 +102,8 @@ impl<'a> Edit<'a> {
 /// `content` with the hunks that fit, and those that do not.
 pub fn apply(content: &[u8], hunks: &[Hunk], saved_with_crlf: bool) -> (Vec<u8>, Vec<Rejected>) {
     let lines = content.lines_with_terminator();
-    let file: Vec<Text> = lines.map(|line| line.strip_suffix(b"\n").map_or((line, false), |text| (text, true))).collect();
+    let file: Vec<Text> =
+        lines.map(|line| line.strip_suffix(b"\n").map_or((line, false), |text| (text, true))).collect();
     // The CRs of a patch that was saved with CRLF are the editor's, unless the file has them too.
     let file_has_crlf = file.first().is_some_and(|line| line.0.ends_with(b"\r"));
     let readings = if saved_with_crlf { &[!file_has_crlf, file_has_crlf][..] } else { &[false] };

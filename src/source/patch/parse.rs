@@ -90,7 +90,9 @@ impl<'a> Parser<'a> {
             let encoding = line.to_ascii_lowercase();
             match encoding.strip_prefix(b"content-transfer-encoding: ") {
                 Some(b"quoted-printable" | b"base64") => bail!("the mail is encoded; decode it with `git mailinfo`"),
-                _ if line.starts_with(b"@@ -") => bail!("this hunk belongs to no file; is the one before it miscounted?"),
+                _ if line.starts_with(b"@@ -") => {
+                    bail!("this hunk belongs to no file; is the one before it miscounted?")
+                }
                 _ if line.starts_with(b"@@@ -") => bail!("the combined diff of a merge cannot be applied"),
                 _ if line == b"***************" && self.peek(1).starts_with(b"*** ") => {
                     bail!("this is a context diff; make it with `diff -u`")
@@ -131,9 +133,21 @@ impl<'a> Parser<'a> {
             }
         };
         let idle = action == Action::Modify && git.new_mode.is_none() && hunks.is_empty() && binary.is_none();
-        ensure!(!idle && !(git.content_changes && hunks.is_empty() && binary.is_none()), "the changes to {path} are missing");
+        ensure!(
+            !idle && !(git.content_changes && hunks.is_empty() && binary.is_none()),
+            "the changes to {path} are missing"
+        );
         let saved_with_crlf = self.lines[start].ends_with(b"\r\n");
-        Ok(FilePatch { path, action, new_mode: git.new_mode, hunks, binary, saved_with_crlf, follows_text: false, headers })
+        Ok(FilePatch {
+            path,
+            action,
+            new_mode: git.new_mode,
+            hunks,
+            binary,
+            saved_with_crlf,
+            follows_text: false,
+            headers,
+        })
     }
 
     fn action_of(&self, old: &Side, new: &Side, hunks: &[Hunk]) -> Result<(TreePath, Action)> {
@@ -171,7 +185,8 @@ impl<'a> Parser<'a> {
             } else if let Some(index) = self.take("index ") {
                 index.split_once_str(" ").map(|(_, bits)| mode(bits)).transpose()?;
                 git.content_changes = !matches!(git.action, Some(Action::Create | Action::Delete));
-            } else if !["old mode ", "similarity index ", "dissimilarity index "].iter().any(|h| self.take(h).is_some()) {
+            } else if !["old mode ", "similarity index ", "dissimilarity index "].iter().any(|h| self.take(h).is_some())
+            {
                 return Ok(git);
             }
         }
@@ -216,7 +231,10 @@ impl<'a> Parser<'a> {
         // `-- ` opens a mail's signature.
         let next = (0..).find(|&ahead| !self.peek(ahead).starts_with(b" ")).unwrap_or_default();
         let is_separator = self.names_are(next) || matches!(self.peek(next).trim_ascii_end(), b"--" | b"---");
-        ensure!(is_separator || !matches!(self.peek(next), [b'+' | b'-', ..]), "the hunk is longer than its header says");
+        ensure!(
+            is_separator || !matches!(self.peek(next), [b'+' | b'-', ..]),
+            "the hunk is longer than its header says"
+        );
         Ok(Hunk { old_start, new_start, lines, written: self.lines[start..self.at].concat() })
     }
 }
