@@ -132,11 +132,8 @@ impl<'a> Parser<'a> {
                 (stripped(&git_name(names.unwrap_or_default())?, self.strip)?, git.action.unwrap_or(Action::Modify))
             }
         };
-        let idle = action == Action::Modify && git.new_mode.is_none() && hunks.is_empty() && binary.is_none();
-        ensure!(
-            !idle && !(git.content_changes && hunks.is_empty() && binary.is_none()),
-            "the changes to {path} are missing"
-        );
+        let needs_edits = git.content_changes || action == Action::Modify && git.new_mode.is_none();
+        ensure!(!needs_edits || !hunks.is_empty() || binary.is_some(), "the changes to {path} are missing");
         let saved_with_crlf = self.lines[start].ends_with(b"\r\n");
         Ok(FilePatch {
             path,
