@@ -81,7 +81,15 @@ impl Store {
             }
             Ok(Self { root, lease: lease::Lease::default(), index, signer: OnceLock::new() })
         };
-        open().with_context(|| format!("cannot open the store {}", root.display()))
+        // SQLite reports a full disk at this point only as an I/O error.
+        let is_full = || nix::sys::statvfs::statvfs(root).is_ok_and(|disk| disk.blocks_available() < 16);
+        open().with_context(|| {
+            format!(
+                "cannot open the store {}{}",
+                root.display(),
+                if is_full() { ": the disk is full (`cairn gc` frees space)" } else { "" }
+            )
+        })
     }
 
     pub fn root(&self) -> &Path {

@@ -5,6 +5,8 @@ mod support;
 mod build;
 mod check;
 mod commands;
+mod encodings;
 mod failures;
+mod faults;
 mod recipes;
 mod store;
