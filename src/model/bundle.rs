@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::Envelope;
+use super::{Digest, Envelope};
 
 const MAGIC: &[u8] = b"cairn bundle v1\n";
 
@@ -12,6 +12,16 @@ const MAGIC: &[u8] = b"cairn bundle v1\n";
 pub struct Bundle {
     pub provenance: Envelope,
     pub receipts: Vec<Envelope>,
+    pub contents: Contents,
+}
+
+/// What is inside some outputs, without the files' bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Contents {
+    /// Encoded directories. They need no signature: their digests lead up to a signed output.
+    pub listings: Vec<Vec<u8>>,
+    /// ELF build ids, each with the digest of a file that has it. Only hints, as any file can carry any build id.
+    pub build_ids: Vec<(Vec<u8>, Digest)>,
 }
 
 impl Bundle {

@@ -13,7 +13,7 @@ mod receipt;
 mod signed;
 mod tree;
 
-pub use bundle::Bundle;
+pub use bundle::{Bundle, Contents};
 pub use cancel::Cancel;
 pub use derivation::{Derivation, Difference, Operation, Pin, Script, input};
 pub use digest::{Digest, Key, PublicKey, Sha256};

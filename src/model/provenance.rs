@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Document, Tree};
+use super::{Digest, Document, Tree, input};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provenance {
@@ -44,6 +44,13 @@ pub struct Stage {
     /// For each input of the receipt's derivation, the position of the stage that supplied it.
     pub inputs: BTreeMap<String, usize>,
     pub origin: Option<Origin>,
+}
+
+impl Stage {
+    /// The positions of its inputs other than a script's root.
+    pub fn materials(&self) -> impl Iterator<Item = usize> + '_ {
+        self.inputs.iter().filter(|(name, _)| *name != input::ROOT).map(|(_, &position)| position)
+    }
 }
 
 /// Where a source came from.

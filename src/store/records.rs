@@ -13,16 +13,17 @@ pub(super) fn envelope(row: &Row) -> rusqlite::Result<Envelope> {
     Ok(Envelope { signer: PublicKey(row.get(0)?), signature: row.get(1)?, payload: row.get(2)? })
 }
 
+pub(super) fn parse<T: Document>(envelope: Envelope) -> Result<Signed<T>> {
+    envelope.open_checked_earlier().context("a record in the store is damaged (run `cairn verify --repair`)")
+}
+
 impl Store {
     /// `query` selects signer, signature and payload.
     pub(super) fn documents<T: Document>(&self, query: &str, params: impl Params) -> Result<Vec<Signed<T>>> {
         let envelopes: Vec<Envelope> = self
             .index
             .read(|index| Ok(index.prepare_cached(query)?.query_map(params, envelope)?.collect::<Result<_, _>>()?))?;
-        let open = |envelope: Envelope| {
-            envelope.open_checked_earlier().context("a record in the store is damaged (run `cairn verify --repair`)")
-        };
-        envelopes.into_iter().map(open).collect()
+        envelopes.into_iter().map(parse).collect()
     }
 
     /// Records a receipt without choosing it. Its output need not be here.
@@ -71,25 +72,36 @@ impl Store {
         })
     }
 
-    /// Signs and records `provenance`, unless this store has done so before. Gives its id.
+    /// Signs and records `provenance`, unless it is its target's latest already. Gives its id.
     pub fn record_provenance(&self, provenance: Provenance) -> Result<Digest> {
         let signer = self.signer()?;
         let id = Envelope::id_of(signer.public_key(), &serde_json::to_vec(&provenance)?);
-        if !self
-            .index
-            .read(|index| Ok(index.prepare_cached("SELECT 1 FROM provenance WHERE id = ?")?.exists([id.0])?))?
-        {
+        let is_latest = self.index.read(|index| {
+            let mut query = index.prepare_cached("SELECT 1 FROM latest_builds WHERE target = ? AND provenance = ?")?;
+            Ok(query.exists((&provenance.target, id.0))?)
+        })?;
+        if !is_latest {
             self.add_provenance(&signer.sign(provenance))?;
         }
         Ok(id)
     }
 
+    /// Also indexes what is inside those of its outputs that the store has.
     pub fn add_provenance(&self, provenance: &Signed<Provenance>) -> Result<()> {
+        self.index_outputs(provenance)?;
         let Envelope { signer, signature, payload } = provenance.envelope();
         self.index.write(|transaction| {
             transaction
                 .prepare_cached("INSERT OR IGNORE INTO provenance (id, signer, signature, payload, target, output) VALUES (?, ?, ?, ?, ?, ?)")?
                 .execute((provenance.id().0, signer.0, signature, payload, &provenance.target, provenance.output().digest().0))?;
+            transaction
+                .prepare_cached("INSERT OR REPLACE INTO latest_builds (target, provenance) VALUES (?, ?)")?
+                .execute((&provenance.target, provenance.id().0))?;
+            let mut add_stage = transaction
+                .prepare_cached("INSERT OR IGNORE INTO stage_outputs (output, provenance) VALUES (?, ?)")?;
+            for stage in &provenance.stages {
+                add_stage.execute((stage.output.digest().0, provenance.id().0))?;
+            }
             Ok(())
         })
     }
@@ -110,7 +122,7 @@ impl Store {
     pub fn latest_provenance(&self, target: &str) -> Result<Option<Signed<Provenance>>> {
         Ok(self
             .documents(
-                "SELECT signer, signature, payload FROM provenance WHERE target = ? ORDER BY rowid DESC LIMIT 1",
+                "SELECT signer, signature, payload FROM provenance WHERE id = (SELECT provenance FROM latest_builds WHERE target = ?)",
                 [target],
             )?
             .pop())

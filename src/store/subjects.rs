@@ -1,15 +1,14 @@
 //! What a build can be found by: the digests of its files and folders, and their ELF build ids.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use anyhow::Result;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, elf};
-use rayon::prelude::*;
 
 use super::Store;
-use crate::model::{Digest, Provenance, Tree};
+use crate::model::{Contents, Digest, Directory, Provenance, Tree};
 
 /// Linkers put the build id right after the program headers. BOLT may move those, but keeps the note there.
 const ELF_HEAD: u64 = 64 << 10;
@@ -22,22 +21,15 @@ pub enum Subject {
 }
 
 impl Store {
-    /// Every stage's output, and everything inside the target, which the store must hold.
+    /// Every stage's output, and everything in [`Self::contents`].
     pub fn subjects(&self, provenance: &Provenance) -> Result<BTreeSet<Subject>> {
-        let mut digests = HashSet::new();
-        let mut files = Vec::new();
-        self.walk(provenance.output(), |_, tree| {
-            let is_new = tree.blob().is_some_and(|digest| digests.insert(digest));
-            if let (true, Tree::File { digest, .. }) = (is_new, tree) {
-                files.push(*digest);
-            }
-            Ok(is_new)
-        })?;
-        digests.extend(provenance.stages.iter().map(|stage| stage.output.digest()));
-        let build_ids: Vec<_> =
-            files.into_par_iter().map(|file| build_id(self.open_file(file)?)).collect::<Result<_>>()?;
-        let build_ids = build_ids.into_iter().flatten().map(Subject::BuildId);
-        Ok(digests.into_iter().map(Subject::Digest).chain(build_ids).collect())
+        let Contents { listings, build_ids } = self.contents(provenance)?;
+        let mut subjects = BTreeSet::from_iter(build_ids.into_iter().map(|(id, _)| Subject::BuildId(id)));
+        subjects.extend(provenance.stages.iter().map(|stage| Subject::Digest(stage.output.digest())));
+        for listing in listings {
+            subjects.extend(Directory::decode(&listing)?.0.values().filter_map(Tree::blob).map(Subject::Digest));
+        }
+        Ok(subjects)
     }
 }
 
