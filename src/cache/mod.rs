@@ -1,59 +1,114 @@
 //! Receipts and content at a URL, for other machines. store-schema/cache.md specifies the format.
 
+mod catalogue;
+mod index;
+mod object;
+mod parallel;
+mod plan;
+mod prune;
+mod pull;
+mod push;
+mod remote;
+mod search;
+mod serve;
+mod source;
+mod transport;
+mod trouble;
 mod trust;
+mod upload;
 
-use anyhow::{Result, ensure};
+use std::collections::BTreeSet;
 
+use anyhow::Result;
+
+pub use prune::{PruneReport, prune};
+pub use pull::Progress;
+pub use push::{Destination, PushOptions};
+pub use remote::Traffic;
+pub use serve::serve;
+pub use transport::Connection;
 pub use trust::Trust;
 
-use crate::model::{Bundle, Cancel, Digest, Key, Tree};
-use crate::store::{Store, Subject};
+use self::object::Object;
+use self::pull::Pull;
+use self::remote::Remote;
+use self::source::{Source, Warn};
+use crate::model::{Cancel, Digest, Key, PublicKey, Tree};
+use crate::store::Store;
 
 /// The caches that a command reads, in the order in which they are tried. Threads may share it.
+/// Trouble at a cache's end is a warning and a miss.
 pub struct Caches {
+    sources: Vec<Source>,
     trust: Trust,
 }
 
 impl Caches {
     /// Does no I/O.
-    pub fn open(urls: &[String], trust: Trust, _warn: Box<dyn Fn(String) + Send + Sync>) -> Result<Self> {
-        ensure!(urls.is_empty(), "caches cannot be read yet");
-        Ok(Self { trust })
+    pub fn open(urls: &[String], trust: Trust, warn: Box<dyn Fn(String) + Send + Sync>) -> Result<Self> {
+        Self::open_with(urls, &Connection::default(), trust, warn)
+    }
+
+    pub fn open_with(
+        urls: &[String],
+        connection: &Connection,
+        trust: Trust,
+        warn: Box<dyn Fn(String) + Send + Sync>,
+    ) -> Result<Self> {
+        let warn = Warn::from(warn);
+        let sources = urls.iter().map(|url| Ok(Source::new(Remote::open(url, connection)?, warn.clone())));
+        Ok(Self { sources: sources.collect::<Result<_>>()?, trust })
     }
 
     pub fn is_empty(&self) -> bool {
-        true
+        self.sources.is_empty()
     }
 
     pub fn trust(&self) -> &Trust {
         &self.trust
     }
 
+    fn trusted(&self, store: &Store) -> Result<BTreeSet<PublicKey>> {
+        Ok(self.trust.keys.iter().copied().chain([store.signer()?.public_key()]).collect())
+    }
+
     /// Finds receipts for `key` by trusted signers, checks them and adds them to the store.
-    /// Remote trouble is a warning and a miss.
-    pub fn import_receipts(&self, _store: &Store, _key: Key, _cancel: &Cancel) -> Result<()> {
-        Ok(())
+    /// Those of the builds that they were part of come along, to save asking for each.
+    pub fn import_receipts(&self, store: &Store, key: Key, cancel: &Cancel) -> Result<()> {
+        let (own, trusted) = (store.signer()?.public_key(), self.trusted(store)?);
+        for source in &self.sources {
+            if source.import_receipts(store, key, &trusted, cancel)?
+                && self.trust.choose(own, &store.receipts_for_key(key)?).is_some()
+            {
+                return Ok(());
+            }
+        }
+        self.sources.iter().try_for_each(|source| source.report_strangers(key, &trusted, cancel))
     }
 
     /// Brings all of `tree` into the store and holds it, downloading only what the store lacks.
     /// False: no cache could supply it.
-    pub fn fetch(
-        &self,
-        store: &Store,
-        tree: &Tree,
-        _cancel: &Cancel,
-        _progress: &(dyn Fn(u64, Option<u64>) + Sync),
-    ) -> Result<bool> {
-        store.hold(tree)
+    pub fn fetch(&self, store: &Store, tree: &Tree, cancel: &Cancel, progress: Progress) -> Result<bool> {
+        if store.hold(tree)? {
+            return Ok(true);
+        }
+        for source in &self.sources {
+            if source.or_miss(Pull { remote: &source.remote, store, cancel, progress }.tree(tree))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
-    /// What a bare digest is, if a cache has it.
-    pub fn describe(&self, _digest: Digest, _cancel: &Cancel) -> Result<Option<Tree>> {
-        Ok(None)
-    }
-
-    /// Every provenance by a trusted signer that `subject` is part of, with its receipts.
-    pub fn find_provenance(&self, _store: &Store, _subject: &Subject, _cancel: &Cancel) -> Result<Vec<Bundle>> {
-        Ok(Vec::new())
+    /// What a bare digest is, if a cache has it. Fetching it shows whether that was true.
+    pub fn describe(&self, digest: Digest, cancel: &Cancel) -> Result<Option<Tree>> {
+        let ask = |remote: &Remote| {
+            if let Some(size) = remote.read(Object::File(digest), cancel)? {
+                return Ok(Some(Tree::File { digest, size, executable: false }));
+            }
+            let is_there = remote.has(Object::Tree(digest), cancel)? || remote.has(Object::Layer(digest), cancel)?;
+            Ok(is_there.then_some(Tree::Directory(digest)))
+        };
+        self.sources.iter().find_map(|source| source.or_miss(ask(&source.remote)).transpose()).transpose()
     }
 }

@@ -24,7 +24,7 @@ thread_local! {
 /// batch that is dropped leaves no trace. gc waits for it, so do not keep one open across a build.
 pub struct Batch<'store> {
     store: &'store Store,
-    packs: PackWriter<'store>,
+    pub(super) packs: PackWriter<'store>,
     /// Blobs in this batch, or seen to be in the store.
     known: Mutex<HashSet<Digest>>,
     _gc_paused: Lock,
@@ -55,7 +55,7 @@ impl<'store> Batch<'store> {
     }
 
     /// Runs `write` unless the blob is already here.
-    fn put_once(&self, digest: Digest, write: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(super) fn put_once(&self, digest: Digest, write: impl FnOnce() -> Result<()>) -> Result<()> {
         if !self.has(digest)? {
             write()?;
         }

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use rusqlite::{OptionalExtension, Row};
 
+use super::framed::FrameReader;
 use super::index::unsigned;
 use super::{PACKS, Store};
 use crate::model::{Digest, Directory, Tree};
@@ -103,7 +104,7 @@ impl Store {
         }
     }
 
-    fn locate(&self, digest: Digest) -> Result<(BlobInfo, Stored)> {
+    pub(super) fn locate(&self, digest: Digest) -> Result<(BlobInfo, Stored)> {
         let mut tried = None;
         loop {
             let blob = self.blob_info(digest)?.with_context(|| format!("the store does not have {digest}"))?;
@@ -120,6 +121,10 @@ impl Store {
     pub fn read_blob(&self, digest: Digest) -> Result<Vec<u8>> {
         let (blob, stored) = self.locate(digest)?;
         let read = || -> io::Result<Vec<u8>> {
+            if blob.is_framed() {
+                let mut bytes = Vec::with_capacity(blob.size as usize);
+                return FrameReader::new(blob, stored).read_to_end(&mut bytes).map(|_| bytes);
+            }
             let bytes = stored.into_bytes(&blob)?;
             if !blob.compressed {
                 return Ok(bytes);
@@ -136,13 +141,14 @@ impl Store {
     pub fn open_file(&self, digest: Digest) -> Result<Box<dyn Read + Send>> {
         let (blob, stored) = self.locate(digest)?;
         let bytes: Box<dyn Read + Send> = match stored {
+            stored if blob.is_framed() => Box::new(FrameReader::new(blob, stored)),
             Stored::InIndex(bytes) => Box::new(io::Cursor::new(bytes)),
             Stored::InPack(mut file) => {
                 file.seek(SeekFrom::Start(blob.offset))?;
                 Box::new(file.take(blob.length))
             }
         };
-        let bytes = if blob.compressed { Box::new(zstd::Decoder::new(bytes)?) } else { bytes };
+        let bytes = if blob.compressed && !blob.is_framed() { Box::new(zstd::Decoder::new(bytes)?) } else { bytes };
         Ok(Box::new(Checked { bytes, hasher: blake3::Hasher::new(), digest }))
     }
 
@@ -173,9 +179,9 @@ impl Stored {
     }
 }
 
-const ALTERED: &str = "its bytes were altered";
+pub(super) const ALTERED: &str = "its bytes were altered";
 
-fn damaged(digest: Digest, cause: &str) -> io::Error {
+pub(super) fn damaged(digest: Digest, cause: &str) -> io::Error {
     let message = format!("the store's copy of {digest} is damaged: {cause} (run `cairn verify --repair`)");
     io::Error::new(io::ErrorKind::InvalidData, message)
 }

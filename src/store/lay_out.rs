@@ -41,7 +41,8 @@ impl Store {
         match tree {
             Tree::File { digest, size, executable } => {
                 let mut file = fs_err::File::create_new(path)?;
-                self.copy_file(*digest, *size, &mut file)?;
+                self.fill_file(*digest, *size, file.file_mut())
+                    .with_context(|| format!("cannot write {}", path.display()))?;
                 file.set_permissions(Permissions::from_mode(access.mode(*executable)))?;
                 Ok(futimens(file.file(), &FIXED_TIME, &FIXED_TIME)?)
             }

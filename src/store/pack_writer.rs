@@ -52,6 +52,18 @@ impl PackFile {
     pub fn create(&self) -> Result<fs_err::File> {
         Ok(fs_err::File::create_new(&self.path)?)
     }
+
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        let mut file = fs_err::OpenOptions::new().create(true).append(true).open(&self.path)?;
+        let start = file.metadata()?.len();
+        file.write_all(bytes)?;
+        start_write_back(file.file(), start)
+    }
+}
+
+/// Leaves little for the sync of what was just written from `offset` on. Dirty pages stay cached.
+fn start_write_back(file: &std::fs::File, offset: u64) -> Result<()> {
+    Ok(posix_fadvise(file, offset.cast_signed(), 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
 }
 
 impl Drop for PackFile {
@@ -117,8 +129,7 @@ impl<'store> PackWriter<'store> {
         } else {
             let mut file = pack.create()?;
             file.write_all(&filling.bytes)?;
-            // Starts the write-back, so that little is left for the sync. Dirty pages stay cached.
-            posix_fadvise(file.file(), 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
+            start_write_back(file.file(), 0)?;
             self.written.lock().unwrap().files.push((pack, filling.bytes.len() as u64));
             filling.bytes.clear();
         }

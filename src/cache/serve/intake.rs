@@ -1,0 +1,110 @@
+//! Uploads. Packs and frames wait in a folder, and enter the store by an ordinary pull, which checks them.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use crate::cache::object::{Object, ReceiptEntry};
+use crate::cache::pull::Pull;
+use crate::cache::push::open_receipt;
+use crate::cache::remote::Remote;
+use crate::cache::transport::Folder;
+use crate::cache::trouble::Trouble;
+use crate::model::{Bundle, Cancel, Digest, Provenance, Receipt, Signed};
+use crate::store::{Frames, Scratch, Store};
+
+/// How long a pack waits for the indexes that use it.
+const WAITING_TIME: Duration = Duration::from_secs(6 * 3600);
+
+pub struct Intake {
+    waiting: Remote,
+    last_sweep: Mutex<Instant>,
+    _folder: Scratch,
+}
+
+impl Intake {
+    pub fn new(store: &Store) -> Result<Self> {
+        let folder = store.scratch()?;
+        let waiting = Remote::new("uploads".into(), Box::new(Folder::new(folder.path())));
+        Ok(Self { waiting, last_sweep: Mutex::new(Instant::now()), _folder: folder })
+    }
+
+    pub fn hint(&self, object: Object, cancel: &Cancel) -> Result<Option<Vec<u8>>> {
+        self.waiting.download(object, cancel, |download| Ok(download.bytes))
+    }
+
+    pub fn take(&self, store: &Store, object: Object, bytes: &[u8], cancel: &Cancel) -> Result<()> {
+        let damaged = |cause| Trouble::damaged(object, cause);
+        match object {
+            Object::Pack(_) | Object::Frame(..) | Object::Latest(_) => {
+                self.waiting.upload(object, bytes.to_vec(), cancel)?;
+                self.sweep(cancel)
+            }
+            Object::File(digest) => {
+                let file = Frames { digest, size: object.decode(bytes).map_err(damaged)? };
+                self.admit(store, digest, cancel, |pull| pull.file(file))?;
+                let count = store.blob_info(digest)?.map_or(0, |blob| Frames { digest, size: blob.size }.count());
+                (0..count).try_for_each(|index| self.waiting.delete(&Object::Frame(digest, index).path(), cancel))
+            }
+            Object::Tree(digest) | Object::Layer(digest) => self.admit(store, digest, cancel, |pull| {
+                self.waiting.upload(object, bytes.to_vec(), cancel)?;
+                pull.directory(digest, object).map(drop)
+            }),
+            Object::Receipt(..) => {
+                let entry: ReceiptEntry = object.decode(bytes).map_err(damaged)?;
+                store.add_receipt(&open_receipt(object, entry.receipt).map_err(damaged)?)
+            }
+            Object::Bundle(id) => {
+                let (provenance, receipts) = open_bundle(id, bytes).map_err(damaged)?;
+                store.add_receipts(&receipts)?;
+                store.add_provenance(&provenance)
+            }
+            // The store's own records say all that these do.
+            Object::Signers | Object::Catalogue(_) | Object::Page(_) | Object::Outline(_) => Ok(()),
+        }
+    }
+
+    fn admit(
+        &self,
+        store: &Store,
+        digest: Digest,
+        cancel: &Cancel,
+        run: impl FnOnce(&Pull) -> Result<()>,
+    ) -> Result<()> {
+        if store.has_blob(digest)? {
+            return Ok(());
+        }
+        // Opened anew, so that gc is not kept from an upload for as long as the server runs.
+        let store = &Store::open(store.root())?;
+        run(&Pull { remote: &self.waiting, store, cancel, progress: &|_, _| {} })
+    }
+
+    fn sweep(&self, cancel: &Cancel) -> Result<()> {
+        let mut last_sweep = self.last_sweep.lock().unwrap();
+        if last_sweep.elapsed() < WAITING_TIME / 6 {
+            return Ok(());
+        }
+        *last_sweep = Instant::now();
+        let mut files = self.waiting.list(cancel)?;
+        files.retain(|file| {
+            let is_hint = matches!(Object::parse(&file.path), Some(Object::Latest(_)));
+            !is_hint && file.modified.elapsed().is_ok_and(|age| age > WAITING_TIME)
+        });
+        files.iter().try_for_each(|file| self.waiting.delete(&file.path, cancel))
+    }
+}
+
+fn open_bundle(id: Digest, bytes: &[u8]) -> Result<(Signed<Provenance>, Vec<Signed<Receipt>>)> {
+    let object = Object::Bundle(id);
+    let bundle = Bundle::decode(&object.decompress(bytes)?)?;
+    let provenance = bundle.provenance.open::<Provenance>()?;
+    ensure!(provenance.id() == id, "it holds another provenance");
+    let receipts =
+        bundle.receipts.into_iter().map(|receipt| open_receipt(object, receipt)).collect::<Result<Vec<_>>>()?;
+    let ids: std::collections::HashSet<Digest> = receipts.iter().map(Signed::id).collect();
+    for stage in &provenance.stages {
+        ensure!(stage.receipt.is_none_or(|id| ids.contains(&id)), "it lacks the receipt of {:?}", stage.name);
+    }
+    Ok((provenance, receipts))
+}
