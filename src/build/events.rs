@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::model::{NodeId, StepCounts};
+use crate::model::{NodeId, Receipt, Signed, StepCounts};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -27,6 +27,11 @@ pub enum Event {
     Ended {
         node: NodeId,
         succeeded: bool,
+    },
+    /// A derivation ran here, and the store holds its output.
+    Built {
+        name: String,
+        receipt: Signed<Receipt>,
     },
     Warning(String),
 }

@@ -169,7 +169,8 @@ impl<'a> Pass<'a> {
         if let Some(resolved) = self.earlier.get(&key) {
             self.set_resolved(id, resolved.clone());
         } else if let Some(receipt) = self.builder.chosen_receipt(&self.graph[id], key)? {
-            self.set_resolved(id, Resolved::by(receipt, How::Reused));
+            let how = if self.builder.caches.has_imported(receipt.id()) { How::Substituted } else { How::Reused };
+            self.set_resolved(id, Resolved::by(receipt, how));
         } else if self.builder.caches.is_empty() {
             self.must_run(id);
         } else {

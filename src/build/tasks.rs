@@ -138,6 +138,7 @@ impl Builder<'_> {
         let receipt = self.store.signer()?.sign(self.run(graph, id, derivation, cancel)?);
         self.store.choose_receipt(&receipt)?;
         self.report_conflicts(node, &receipt, earlier.as_slice());
+        (self.events)(Event::Built { name: node.name.clone(), receipt: receipt.clone() });
         Ok(Resolved::by(receipt, How::Built))
     }
 

@@ -26,7 +26,7 @@ pub use pull::Progress;
 pub use push::{Destination, PushOptions};
 pub use remote::Traffic;
 pub use serve::serve;
-pub use transport::Connection;
+pub use transport::{Connection, is_folder};
 pub use trust::Trust;
 
 use self::object::Object;
@@ -45,11 +45,7 @@ pub struct Caches {
 
 impl Caches {
     /// Does no I/O.
-    pub fn open(urls: &[String], trust: Trust, warn: Box<dyn Fn(String) + Send + Sync>) -> Result<Self> {
-        Self::open_with(urls, &Connection::default(), trust, warn)
-    }
-
-    pub fn open_with(
+    pub fn open(
         urls: &[String],
         connection: &Connection,
         trust: Trust,
@@ -66,6 +62,11 @@ impl Caches {
 
     pub fn trust(&self) -> &Trust {
         &self.trust
+    }
+
+    /// Whether this process got the receipt with this id from a cache.
+    pub fn has_imported(&self, receipt: Digest) -> bool {
+        self.sources.iter().any(|source| source.imported.lock().unwrap().contains(&receipt))
     }
 
     fn trusted(&self, store: &Store) -> Result<BTreeSet<PublicKey>> {

@@ -54,7 +54,8 @@ impl Caches {
             let read = |id| {
                 let object = Object::Bundle(id);
                 let bundle = remote.read_bundle(id, cancel)?.ok_or(Trouble::Missing(object))?;
-                let provenance = bundle.provenance.clone().open::<Provenance>().map_err(|cause| Trouble::damaged(object, cause))?;
+                let provenance =
+                    bundle.provenance.clone().open::<Provenance>().map_err(|cause| Trouble::damaged(object, cause))?;
                 Ok(trusted.contains(&provenance.signer()).then_some((provenance, bundle)))
             };
             let unseen = ids.into_iter().flatten().filter(|id| !seen.contains(id));

@@ -22,6 +22,8 @@ pub(super) type Warn = Arc<dyn Fn(String) + Send + Sync>;
 
 pub(super) struct Source {
     pub remote: Remote,
+    /// The receipts that were new to the store.
+    pub imported: Mutex<HashSet<Digest>>,
     warn: Warn,
     warned: Mutex<HashSet<String>>,
     signers: OnceLock<BTreeSet<PublicKey>>,
@@ -34,6 +36,7 @@ impl Source {
     pub fn new(remote: Remote, warn: Warn) -> Self {
         Self {
             remote,
+            imported: Mutex::default(),
             warn,
             warned: Mutex::default(),
             signers: OnceLock::new(),
@@ -72,7 +75,7 @@ impl Source {
             if let Some(bundle) = bundle {
                 self.import_bundle(store, bundle, trusted, cancel)?;
             }
-            store.add_receipt(&receipt).map(|()| true)
+            self.add(store, vec![receipt]).map(|()| true)
         })?;
         Ok(found.contains(&true))
     }
@@ -106,7 +109,16 @@ impl Source {
                 }
             }
         }
-        store.add_receipts(&receipts)
+        self.add(store, receipts)
+    }
+
+    fn add(&self, store: &Store, receipts: Vec<Signed<Receipt>>) -> Result<()> {
+        let mut fresh = Vec::new();
+        for receipt in receipts {
+            fresh.extend(store.receipt(receipt.id())?.is_none().then_some(receipt));
+        }
+        self.imported.lock().unwrap().extend(fresh.iter().map(Signed::id));
+        store.add_receipts(&fresh)
     }
 
     /// Says, once for each, which signers outside `trusted` have `key` here.

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::context::Context;
 use super::notify::notify;
 use super::output::{self, duration};
+use super::push::{LiveArgs, LivePush};
 use super::session::{BuildArgs, RecipeArgs, Session};
 use crate::build::{Report, Totals};
 use crate::model::{Digest, Graph, Key, NodeId, Tree};
@@ -25,6 +26,8 @@ pub struct Args {
     recipe: RecipeArgs,
     #[command(flatten)]
     build: BuildArgs,
+    #[command(flatten)]
+    push: LiveArgs,
     /// Only say what would be built
     #[arg(short = 'n', long)]
     dry_run: bool,
@@ -69,13 +72,14 @@ struct WouldBuild {
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let (graph, targets) = args.recipe.targets(&args.targets)?;
-    let session = Session::open(context, &args.build)?;
+    let mut session = Session::open(context, &args.build)?;
+    let push = LivePush::open(&args.push, context, &mut session)?;
     if args.dry_run {
         return dry_run(&args, &session, &graph, &targets);
     }
     let (hook, started) = (args.notify.as_deref(), Instant::now());
     notify(hook, &json!({"event": "start", "targets": args.targets}));
-    let result = build(&args, &session, &graph, &targets);
+    let result = build(&args, &session, push.as_ref(), &graph, &targets);
     let seconds = started.elapsed().as_secs();
     let summary = result.inspect_err(|error| {
         notify(
@@ -97,8 +101,15 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn build(args: &Args, session: &Session, graph: &Graph, targets: &[Target]) -> Result<Summary> {
-    let report = session.build_targets(graph, targets)?;
+fn build(
+    args: &Args,
+    session: &Session,
+    push: Option<&LivePush>,
+    graph: &Graph,
+    targets: &[Target],
+) -> Result<Summary> {
+    let build = || session.build_targets(graph, targets);
+    let report = push.map_or_else(build, |push| push.during(session, build))?;
     let outputs: Vec<&Tree> = targets.iter().map(|target| &report.resolved[&target.node].output).collect();
     session.store.publish_outputs(outputs.iter().copied(), &session.cancel)?;
     if !args.no_link {
@@ -113,6 +124,7 @@ fn build(args: &Args, session: &Session, graph: &Graph, targets: &[Target]) -> R
             .store
             .link_outputs(&Vec::from_iter(outputs.into_iter().enumerate().map(|(index, tree)| (link(index), tree))))?;
     }
+    push.map_or(Ok(()), |push| push.finish(session, graph, targets, &report))?;
     Ok(summarise(session, graph, targets, &report))
 }
 

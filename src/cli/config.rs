@@ -1,17 +1,22 @@
 //! The config file: settings of a machine, which no recipe should hold.
 
 use std::io::ErrorKind;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::model::Fault;
+use crate::model::{Fault, PublicKey};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     pub mirrors: Vec<String>,
+    pub caches: Vec<String>,
+    pub trust: Vec<PublicKey>,
+    pub min_signers: Option<NonZeroUsize>,
+    pub signing_key: Option<PathBuf>,
 }
 
 impl Config {
@@ -28,10 +33,24 @@ impl Config {
             text => text.map_err(|error| unreadable(&error.to_string()))?,
         };
         // Not the parser's own rendering, which quotes the line and so any password in it.
-        toml::from_str(&text).map_err(|error: toml::de::Error| {
+        let config: Self = toml::from_str(&text).map_err(|error: toml::de::Error| {
             let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-            unreadable(&format!("line {line}: {}", error.message())).into()
-        })
+            unreadable(&format!("line {line}: {}", error.message()))
+        })?;
+        Ok(config.with_paths_from(path.parent().unwrap_or(&path)))
+    }
+
+    /// A path means the same wherever cairn runs: it starts at the file's own folder, or with `~/` at home.
+    fn with_paths_from(mut self, folder: &Path) -> Self {
+        let anchored = |path: &Path| match (path.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(below), Some(home)) => home.join(below),
+            _ => folder.join(path),
+        };
+        self.signing_key = self.signing_key.as_deref().map(anchored);
+        for cache in self.caches.iter_mut().filter(|cache| crate::cache::is_folder(cache)) {
+            *cache = anchored(Path::new(cache)).display().to_string();
+        }
+        self
     }
 }
 

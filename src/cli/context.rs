@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use super::caches::CacheArgs;
 use super::config::{Config, xdg_folder};
 use super::interrupt;
 use crate::model::{Cancel, Fault};
@@ -23,6 +24,8 @@ pub struct GlobalArgs {
     /// A Debian mirror, tried before those in the config file [default: this machine's apt sources]
     #[arg(long, global = true, value_name = "[ARCHIVE=]URL")]
     mirror: Vec<String>,
+    #[command(flatten)]
+    caches: CacheArgs,
 }
 
 pub struct Context {
@@ -45,7 +48,13 @@ impl Context {
     }
 
     pub fn open_store(&self) -> Result<Store> {
-        Store::open(&self.store_path()?)
+        let mut store = Store::open(&self.store_path()?)?;
+        self.signing_key().map_or(Ok(()), |path| store.sign_with(path))?;
+        Ok(store)
+    }
+
+    pub fn cache_args(&self) -> &CacheArgs {
+        &self.args.caches
     }
 
     pub fn mirrors(&self) -> Mirrors {

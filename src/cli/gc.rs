@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use super::context::Context;
 use super::output::{self, size};
 use super::session::parse_time;
+use crate::cache;
 use crate::store::{GcPolicy, Store};
 
 #[derive(clap::Args)]
@@ -33,6 +34,9 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let Args { max_size, older_than, sources, dry_run, json } = args;
     let policy = GcPolicy { max_size: max_size.map(|size| size.as_u64()), older_than, sources, dry_run };
+    if !context.cache_args().cache.is_empty() {
+        return prune_caches(context, &policy, json);
+    }
     let report = Store::collect_garbage(&context.store_path()?, &policy)?;
     if json {
         output::json(&report)?;
@@ -46,6 +50,23 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
     if policy.max_size.is_some_and(|limit| report.kept_bytes > limit) {
         note!("that is over --max-size: result links, running builds, logs and sources need it (see --sources)");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Only those on the command line: a cache in the config file may be anyone's.
+fn prune_caches(context: &Context, policy: &GcPolicy, json: bool) -> Result<ExitCode> {
+    for url in &context.cache_args().cache {
+        let report = cache::prune(url, &context.connection(), policy, &context.cancel)?;
+        if json {
+            output::json(&report)?;
+        } else {
+            let verb = if policy.dry_run { "would free" } else { "freed" };
+            out!("{verb} {}; {} stays", size(report.freed_bytes), size(report.kept_bytes));
+        }
+        if policy.max_size.is_some_and(|limit| report.kept_bytes > limit) {
+            note!("that is over --max-size: receipts, provenance, logs and sources need it (see --sources)");
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

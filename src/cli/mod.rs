@@ -5,6 +5,7 @@ mod output;
 
 mod add;
 mod build;
+mod caches;
 mod check;
 mod config;
 mod context;
@@ -12,12 +13,15 @@ mod doctor;
 mod gc;
 mod install;
 mod interrupt;
+mod key;
 mod list;
 mod lock;
 mod log;
 mod log_tail;
 mod notify;
 mod progress;
+mod push;
+mod serve;
 mod session;
 mod shell;
 mod show;
@@ -61,9 +65,15 @@ enum Command {
     Shell(shell::Args),
     /// Build a target again, varying what must not matter, and compare
     Check(check::Args),
+    /// Print the public key with which this store signs
+    Key(key::Args),
+    /// Upload built targets to a cache
+    Push(push::Args),
+    /// Share this store as a cache over HTTP
+    Serve(serve::Args),
     /// Check every stored byte
     Verify(verify::Args),
-    /// Free space in the store
+    /// Free space in the store, or with --cache in a folder or S3 cache
     Gc(gc::Args),
     /// Say what this host supports, and how to fix what it does not
     Doctor,
@@ -88,6 +98,9 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Log(args) => log::run(args, context),
         Command::Shell(args) => shell::run(args, context),
         Command::Check(args) => check::run(args, context),
+        Command::Key(args) => key::run(args, context),
+        Command::Push(args) => push::run(args, context),
+        Command::Serve(args) => serve::run(args, context),
         Command::Verify(args) => verify::run(args, context),
         Command::Gc(args) => gc::run(args, context),
         Command::Doctor => doctor::run(context),

@@ -86,6 +86,7 @@ impl Progress {
                     self.say(&summary);
                 }
             }
+            Event::Built { .. } => {}
             Event::Warning(text) => self.say(&output::warning(&text)),
         }
     }

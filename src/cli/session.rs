@@ -9,7 +9,7 @@ use super::context::Context;
 use super::output;
 use super::progress::Progress;
 use crate::build::{Builder, Event, Report, Settings};
-use crate::cache::{Caches, Trust};
+use crate::cache::Caches;
 use crate::model::{Cancel, Graph, NodeId};
 use crate::recipe::{Recipes, Target};
 use crate::sandbox::Backend;
@@ -90,7 +90,7 @@ impl Session {
     pub fn open(context: &Context, args: &BuildArgs) -> Result<Self> {
         let progress = Progress::new(args.verbose);
         let for_caches = progress.clone();
-        let caches = Caches::open(&[], Trust::default(), Box::new(move |text| for_caches.show(Event::Warning(text))))?;
+        let caches = context.open_caches(Box::new(move |text| for_caches.show(Event::Warning(text))))?;
         let settings = Settings {
             jobs: args.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             keep_going: args.keep_going,
@@ -112,6 +112,19 @@ impl Session {
             cancel: context.cancel.clone(),
             events: Box::new(move |event| progress.show(event)),
         })
+    }
+
+    /// Shows `observer` every event of the builds that follow.
+    pub fn observe(&mut self, observer: impl Fn(&Event) + Sync + 'static) {
+        let others = std::mem::replace(&mut self.events, Box::new(drop));
+        self.events = Box::new(move |event| {
+            observer(&event);
+            others(event);
+        });
+    }
+
+    pub fn warn(&self, text: String) {
+        (self.events)(Event::Warning(text));
     }
 
     pub fn builder(&self) -> Builder<'_> {

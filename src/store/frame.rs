@@ -134,7 +134,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
         fn frames_round_trip(plain in prop::collection::vec(prop::sample::select(&[0xe8u8, 0, 0xff, 7, 0xf8][..]), 0..600)) {

@@ -1,7 +1,7 @@
 //! The key with which this store signs.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
@@ -21,14 +21,21 @@ impl Store {
         if !path.exists() {
             Self::create_key_file(&path)?;
         }
-        let signer = read_key(&path)?;
+        let signer = Self::read_key_file(&path)?;
         Ok(self.signer.get_or_init(|| signer))
     }
 
     /// Signs with the key in `path` from now on. The key is not copied into the store.
     pub fn sign_with(&mut self, path: &Path) -> Result<()> {
-        self.signer = read_key(path)?.into();
+        self.signer = Self::read_key_file(path)?.into();
+        // A pipe, as from `<(...)`, has no path that an import could reach.
+        self.key_file = std::fs::canonicalize(path).ok();
         Ok(())
+    }
+
+    /// The files that hold private keys, which no tree may take in.
+    pub(super) fn key_files(&self) -> Vec<PathBuf> {
+        self.key_file.iter().cloned().chain([self.root.join(KEY_FILE)]).collect()
     }
 
     /// Writes a new private key to `path`. A key that is already there is kept.
@@ -45,12 +52,12 @@ impl Store {
             _ => disk::sync(folder),
         }
     }
-}
 
-fn read_key(path: &Path) -> Result<Signer> {
-    let mut seed = [0; 32];
-    // The error must not quote the file.
-    hex::decode_to_slice(fs_err::read_to_string(path)?.trim_start_matches('\u{feff}').trim(), &mut seed)
-        .map_err(|_| anyhow!("{} is not a signing key: expected 64 hexadecimal digits", path.display()))?;
-    Ok(Signer::from_seed(&seed))
+    pub fn read_key_file(path: &Path) -> Result<Signer> {
+        let mut seed = [0; 32];
+        // The error must not quote the file.
+        hex::decode_to_slice(fs_err::read_to_string(path)?.trim_start_matches('\u{feff}').trim(), &mut seed)
+            .map_err(|_| anyhow!("{} is not a signing key: expected 64 hexadecimal digits", path.display()))?;
+        Ok(Signer::from_seed(&seed))
+    }
 }

@@ -159,11 +159,13 @@ impl Store {
     /// last imported. A symlink at `path` itself is followed.
     pub fn import(&self, path: &Path, filter: Option<Filter>, cancel: &Cancel) -> Result<Tree> {
         let top = std::fs::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))?;
-        // A folder may hold the store, which is no part of its content.
-        let store_inside = self.root.strip_prefix(&top).ok();
-        let wanted =
-            |below: &Path, kind| Some(below) != store_inside && filter.is_none_or(|wanted| wanted(below, kind));
-        let filter: Option<Filter> = if store_inside.is_some() { Some(&wanted) } else { filter };
+        let mut private = self.key_files();
+        ensure!(!private.contains(&top), "{} is the signing key, which cannot be an input", path.display());
+        // A folder may hold the store or the signing key, which are no part of its content.
+        private.push(self.root.clone());
+        let left_out = Vec::from_iter(private.iter().filter_map(|path| path.strip_prefix(&top).ok()));
+        let wanted = |below: &Path, kind| !left_out.contains(&below) && filter.is_none_or(|wanted| wanted(below, kind));
+        let filter: Option<Filter> = if left_out.is_empty() { filter } else { Some(&wanted) };
 
         let batch = self.batch()?;
         let cache = self.load_stat_cache(&top)?;

@@ -67,6 +67,8 @@ pub struct Store {
     lease: lease::Lease,
     index: index::Index,
     signer: OnceLock<Signer>,
+    /// Where `signer` was read from, if that is outside the store.
+    key_file: Option<PathBuf>,
 }
 
 impl Store {
@@ -86,7 +88,7 @@ impl Store {
             for folder in [PACKS, CHECKOUTS, OUTPUTS, LEASES, FAILED] {
                 fs_err::create_dir_all(root.join(folder))?;
             }
-            Ok(Self { root, lease: lease::Lease::default(), index, signer: OnceLock::new() })
+            Ok(Self { root, lease: lease::Lease::default(), index, signer: OnceLock::new(), key_file: None })
         };
         // SQLite reports a full disk at this point only as an I/O error.
         let is_full = || nix::sys::statvfs::statvfs(root).is_ok_and(|disk| disk.blocks_available() < 16);

@@ -3,6 +3,11 @@
 mod support;
 
 mod build;
+mod cache;
+mod cache_faults;
+mod cache_gc;
+mod cache_servers;
+mod cache_trust;
 mod check;
 mod commands;
 mod encodings;

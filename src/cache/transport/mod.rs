@@ -67,6 +67,12 @@ pub(super) trait Transport: Send + Sync {
     fn delete(&self, path: &str, cancel: &Cancel) -> Result<()>;
 }
 
+/// Whether a cache is given as a plain path, and not as a URL.
+pub fn is_folder(location: &str) -> bool {
+    let has_scheme = ["file:", "http:", "https:", "s3:"].iter().any(|scheme| location.starts_with(scheme));
+    !location.is_empty() && !has_scheme && !location.contains("://")
+}
+
 /// The transport for `location`, and a name for it that holds no credential. Does no I/O.
 pub(super) fn open(location: &str, connection: &Connection) -> Result<(String, Box<dyn Transport>)> {
     let refusal = |problem: &str| {
@@ -76,8 +82,7 @@ pub(super) fn open(location: &str, connection: &Connection) -> Result<(String, B
     if location.is_empty() {
         bail!(refusal("is empty"));
     }
-    let has_scheme = ["file:", "http:", "https:", "s3:"].iter().any(|scheme| location.starts_with(scheme));
-    if !has_scheme && !location.contains("://") {
+    if is_folder(location) {
         return Ok((location.to_owned(), Box::new(Folder::new(Path::new(location)))));
     }
     // The text is not quoted, because it may hold a password.
