@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::compare::{FileDifference, compare};
 use crate::build::{Builder, Report, Settings};
-use crate::cache::{Caches, Trust};
+use crate::cache::Caches;
 use crate::model::{Cancel, Fault, Graph, Key, Limits, Node, NodeId, Receipt, Signed, Tree, Work};
 use crate::store::Store;
 
@@ -70,7 +70,7 @@ pub fn check(
     let used_before = |jobs: &usize| firsts.iter().any(|first| first.usage.jobs == *jobs as u64);
     let jobs = (builder.settings.jobs..).find(|jobs| !used_before(jobs)).expect("only so many were used");
     let settings = Settings { jobs, use_steps: false, reverse_listings: true, ..builder.settings.clone() };
-    let no_caches = Caches::open(&[], Trust::default(), Box::new(drop))?;
+    let no_caches = Caches::default();
     wait_for_another_second(&firsts);
     let mut report = Builder::new(&elsewhere, &no_caches, builder.mirrors, settings, builder.events)
         .build(&again, &reruns, cancel)?;

@@ -38,6 +38,7 @@ use crate::store::Store;
 
 /// The caches that a command reads, in the order in which they are tried. Threads may share it.
 /// Trouble at a cache's end is a warning and a miss.
+#[derive(Default)]
 pub struct Caches {
     sources: Vec<Source>,
     trust: Trust,
