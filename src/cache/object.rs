@@ -32,8 +32,6 @@ pub(super) enum Object {
     Tree(Digest),
     /// The index of what a directory adds to another.
     Layer(Digest),
-    /// The directories of a target whose files were pruned.
-    Outline(Digest),
     /// The digest of the last [`Self::Tree`] that was pushed under a stage's name, by the digest of that name.
     Latest(Digest),
     Pack(Digest),
@@ -68,7 +66,6 @@ impl Object {
             "pages" => Self::Page(digest()?),
             "trees" => Self::Tree(digest()?),
             "layers" => Self::Layer(digest()?),
-            "outlines" => Self::Outline(digest()?),
             "latest" => Self::Latest(digest()?),
             "packs" => Self::Pack(digest()?),
             "files" => Self::File(digest()?),
@@ -85,7 +82,7 @@ impl Object {
             Self::Signers => 1 << 20,
             Self::Receipt(..) | Self::Pack(_) | Self::Frame(..) => FRAME_SIZE,
             Self::Bundle(_) | Self::Catalogue(_) | Self::Page(_) => 64 << 20,
-            Self::Tree(_) | Self::Layer(_) | Self::Outline(_) => 256 << 20,
+            Self::Tree(_) | Self::Layer(_) => 256 << 20,
         }
     }
 
@@ -125,7 +122,6 @@ impl fmt::Display for Object {
             Self::Page(id) => write!(f, "pages/{id}"),
             Self::Tree(digest) => write!(f, "trees/{digest}"),
             Self::Layer(digest) => write!(f, "layers/{digest}"),
-            Self::Outline(digest) => write!(f, "outlines/{digest}"),
             Self::Latest(name) => write!(f, "latest/{name}"),
             Self::Pack(id) => write!(f, "packs/{id}"),
             Self::File(digest) => write!(f, "files/{digest}"),

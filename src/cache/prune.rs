@@ -7,14 +7,14 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::index::{Index, PACKED_FILE, RemoteTree};
+use super::index::{Index, PACKED_FILE};
 use super::object::{Object, ReceiptEntry};
 use super::parallel;
 use super::push::open_receipt;
 use super::remote::Remote;
 use super::transport::{Connection, Listed, PARTIAL_FOLDER};
 use super::trouble::Trouble;
-use crate::model::{Cancel, Digest, Directory, Provenance, Tree};
+use crate::model::{Cancel, Directory, Provenance, Tree};
 use crate::store::{Frames, GcPolicy};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -78,12 +78,6 @@ impl Pruning<'_> {
         };
         if policy.dry_run {
             return Ok(report);
-        }
-        let targets = wanted.iter().filter(|wanted| wanted.role == Role::Target).map(|wanted| wanted.tree.digest());
-        for top in HashSet::<Digest>::from_iter(targets) {
-            if !kept.contains(&Object::Tree(top)) && !kept.contains(&Object::Layer(top)) {
-                self.leave_outline(top)?;
-            }
         }
         // The reverse of a push, so that a prune that is cut off leaves nothing that refers to what is gone.
         let turn = |object: &Object| match object {
@@ -198,29 +192,5 @@ impl Pruning<'_> {
             (Object::Layer(_), Some(base)) => self.add_index(Object::Tree(base), parts),
             _ => Ok(true),
         }
-    }
-
-    /// Keeps a target's directories, so that its files can still be traced to it.
-    fn leave_outline(&self, top: Digest) -> Result<()> {
-        for index in [Object::Tree(top), Object::Layer(top)].into_iter().filter(|index| self.files.contains_key(index))
-        {
-            let read = || -> Result<Vec<Vec<u8>>> {
-                let mut tree = RemoteTree::open(&self.remote, index, self.cancel)?.ok_or(Trouble::Missing(index))?;
-                let directories = tree.walk(top, |_, _| Ok(true))?;
-                directories.into_iter().map(|digest| Ok(tree.directory(digest)?.encode())).collect()
-            };
-            match read() {
-                Ok(directories) => {
-                    return self.remote.write(
-                        Object::Outline(top),
-                        &Index { directories, ..Index::default() },
-                        self.cancel,
-                    );
-                }
-                Err(error) if Trouble::is_about_content(&error) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
     }
 }

@@ -69,7 +69,11 @@ impl Destination {
 
             let id = provenance.id();
             if !upload.has(Object::Bundle(id))? {
-                self.remote.upload(Object::Bundle(id), encode_bundle(provenance, &receipts, THOROUGH)?, cancel)?;
+                self.remote.upload(
+                    Object::Bundle(id),
+                    encode_bundle(store, provenance, &receipts, THOROUGH)?,
+                    cancel,
+                )?;
             }
             self.publish_receipts(&receipts, Some(id), cancel)?;
             let catalogue = Object::Catalogue(provenance.signer());
@@ -139,11 +143,12 @@ pub(super) fn receipts_of(store: &Store, provenance: &Provenance) -> Result<Vec<
 }
 
 pub(super) fn encode_bundle(
+    store: &Store,
     provenance: &Signed<Provenance>,
     receipts: &[Signed<Receipt>],
     level: i32,
 ) -> Result<Vec<u8>> {
     let receipts = receipts.iter().map(|receipt| receipt.envelope().clone()).collect();
-    let bundle = Bundle { provenance: provenance.envelope().clone(), receipts };
+    let bundle = Bundle { provenance: provenance.envelope().clone(), receipts, contents: store.contents(provenance)? };
     Object::Bundle(provenance.id()).compress(&mut bundle.encode(), level)
 }

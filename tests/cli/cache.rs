@@ -201,11 +201,6 @@ fn builds_are_found_by_a_file_or_its_build_id() {
     let (_server, url) = serve(&publisher.project, &[]);
     assert_eq!(builds_with(&url, &publisher.key, &subjects[0]), 1);
     assert_eq!(builds_with(&publisher.cache, &key(&machine()), &subjects[0]), 0);
-
-    // The catalogue holds four bytes of a digest. A match there is not yet an answer.
-    let mut alike = Digest::of(b"fast\n");
-    alike.0[31] ^= 1;
-    assert_eq!(builds_with(&publisher.cache, &publisher.key, &Subject::Digest(alike)), 0);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The objects of a cache, made from a store as they are asked for.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use crate::cache::object::{Object, QUICK, ReceiptEntry};
 use crate::cache::plan::{is_close, relatives};
 use crate::cache::push::{encode_bundle, receipts_of};
 use crate::model::{Digest, Provenance, PublicKey, Signed};
-use crate::store::{BlobInfo, FrameBuffer, Frames, Store, Subject, Transform, encode_frame};
+use crate::store::{BlobInfo, FrameBuffer, Frames, Store, Transform, encode_frame};
 
 /// How long after its index was served a pack can be asked for.
 const PACK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -22,7 +22,7 @@ pub struct View {
     /// The packs of the indexes that were served, and when.
     packs: Mutex<HashMap<Digest, (Arc<Pack>, Instant)>>,
     builds: Mutex<Builds>,
-    /// For builds whose target was in the store.
+    /// For builds of which the store knows all that it will.
     entries: Mutex<HashMap<Digest, Entry>>,
 }
 
@@ -56,7 +56,7 @@ impl View {
             }
             Object::Bundle(id) => {
                 let Some(provenance) = store.provenance(id)? else { return Ok(None) };
-                encode_bundle(&provenance, &receipts_of(store, &provenance)?, QUICK).map(Some)
+                encode_bundle(store, &provenance, &receipts_of(store, &provenance)?, QUICK).map(Some)
             }
             Object::Catalogue(signer) => object.encode(&self.catalogue(store, signer)?, QUICK).map(Some),
             Object::Tree(top) | Object::Layer(top) => self.index(store, object, top),
@@ -74,7 +74,7 @@ impl View {
                 store.read_frame(digest, index, &mut plain)?;
                 encode_frame(&mut plain, Transform::None, QUICK).map(Some)
             }
-            Object::Page(_) | Object::Outline(_) | Object::Latest(_) => Ok(None),
+            Object::Page(_) | Object::Latest(_) => Ok(None),
         }
     }
 
@@ -126,12 +126,10 @@ impl View {
     }
 
     fn entry(&self, store: &Store, provenance: &Signed<Provenance>) -> Result<Entry> {
-        if !store.has_blob(provenance.output().digest())? {
-            let outputs = provenance.stages.iter().map(|stage| Subject::Digest(stage.output.digest()));
-            return Ok(Entry::new(provenance.id(), &BTreeSet::from_iter(outputs)));
-        }
         let entry = Entry::new(provenance.id(), &store.subjects(provenance)?);
-        self.entries.lock().unwrap().insert(provenance.id(), entry.clone());
+        if store.unlisted_stages(provenance)?.is_empty() {
+            self.entries.lock().unwrap().insert(provenance.id(), entry.clone());
+        }
         Ok(entry)
     }
 }
