@@ -12,4 +12,5 @@ pub mod model;
 pub mod recipe;
 pub mod sandbox;
 pub mod source;
+pub mod step;
 pub mod store;

@@ -7,6 +7,7 @@ mod report;
 mod schedule;
 mod script;
 mod slots;
+mod steps;
 mod tasks;
 
 use std::sync::OnceLock;

@@ -7,9 +7,11 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
 use super::operations::{Stopwatch, plain_receipt};
+use super::steps::StepHost;
 use super::{Activity, Builder, Event, log_summary};
 use crate::model::{Cancel, Derivation, Fault, Key, Limits, Node, NodeId, Receipt, Runner, Script, Tree, Usage, input};
 use crate::sandbox::{self, Backend, Exit, Io, Job, Mount};
+use crate::step;
 use crate::store::{Attempt, Scratch, Store};
 
 /// Within a run's scratch folder, and so within a kept failure.
@@ -74,14 +76,23 @@ impl Builder<'_> {
             self.slots.reserve(cores_needed(node, script, job.jobs), node.limits.memory.unwrap_or(0), cancel)?;
         self.start(id, node, Activity::Running { log: log.clone(), estimate });
         let stopwatch = Stopwatch::start();
-        let outcome = sandbox::run(backend, &job, cancel).with_context(|| format!("cannot run {}", node.name))?;
+        let host = StepHost { builder: self, node: id, reservation: Some(reservation).into() };
+        let setup = step::Setup {
+            store: self.store,
+            backend,
+            job: &job,
+            inputs: &derivation.inputs,
+            trusted: &self.caches.trust().keys,
+            use_records: self.settings.use_steps,
+        };
+        let (outcome, steps) = step::run(&setup, &host, cancel).with_context(|| format!("cannot run {}", node.name))?;
         let usage = Usage {
             cpu_ms: outcome.cpu.as_millis() as u64,
             jobs: job.jobs as u64,
             peak_memory: outcome.peak_memory,
             ..stopwatch.usage()
         };
-        drop(reservation);
+        drop(host);
 
         if !matches!(outcome.exit, Exit::Code(0)) {
             cancel.check()?;
@@ -107,6 +118,8 @@ impl Builder<'_> {
             log,
             runner: Runner::Sandbox { backend: backend.to_string() },
             reproducible: script.reproducible && has_layout,
+            steps: steps.counts,
+            replayed_from: steps.replayed_from,
             ..plain_receipt(derivation.clone(), output, usage)
         };
         self.store.record_attempt(

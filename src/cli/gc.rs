@@ -20,6 +20,9 @@ pub struct Args {
     /// Drop only unlinked outputs that no build has used for this long (30d)
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     older_than: Option<Duration>,
+    /// Keep the most recently used steps within this size [default: 16G]
+    #[arg(long, value_name = "SIZE")]
+    steps: Option<ByteSize>,
     /// Drop downloads and added trees too. Debian removes superseded files, so they may be gone for good
     #[arg(long)]
     sources: bool,
@@ -32,8 +35,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let Args { max_size, older_than, sources, dry_run, json } = args;
-    let policy = GcPolicy { max_size: max_size.map(|size| size.as_u64()), older_than, sources, dry_run };
+    let Args { max_size, older_than, steps, sources, dry_run, json } = args;
+    let [max_size, steps_size] = [max_size, steps].map(|size| size.map(|size| size.as_u64()));
+    let policy = GcPolicy { max_size, older_than, steps_size, sources, dry_run };
     if !context.cache_args().cache.is_empty() {
         return prune_caches(context, &policy, json);
     }

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Digest, Key, Sha256, Tree};
 
+/// The version of the world that scripts and steps see.
+pub const CONTRACT_VERSION: u32 = 1;
+
 /// The names that operations give their inputs.
 pub mod input {
     /// A script's root tree. No named input can be called this.
@@ -84,7 +87,7 @@ impl Operation {
     /// of the sandbox contract.
     fn version(&self) -> u32 {
         match self {
-            Self::Script(_) => 1,
+            Self::Script(_) => CONTRACT_VERSION,
             Self::Fetch(_) | Self::Git { .. } => 1,
             Self::Unpack | Self::Patch { .. } | Self::DebianRoot => 1,
             Self::Select { .. } | Self::Assemble => 1,

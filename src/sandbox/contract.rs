@@ -1,6 +1,6 @@
 //! The world that a script sees, as data that every back end presents.
 //!
-//! Changing anything here can change outputs, so it needs a new version of `Operation::Script`.
+//! Changing anything here can change outputs, so it needs a new [`CONTRACT_VERSION`](crate::model::CONTRACT_VERSION).
 
 use std::collections::BTreeMap;
 

@@ -75,6 +75,13 @@ impl Listener {
         _ = self.request(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
     }
 
+    /// Adds a descriptor to the caller's, and returns its number there.
+    pub fn give(&self, call: &Call, fd: BorrowedFd) -> nix::Result<RawFd> {
+        let (srcfd, newfd_flags) = (fd.as_raw_fd() as u32, libc::O_CLOEXEC as u32);
+        let mut request = libc::seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request)
+    }
+
     /// Writes to the caller's memory.
     pub fn write(&self, call: &Call, address: u64, bytes: &[u8]) -> nix::Result<()> {
         if !self.is_waiting(call) {
@@ -94,10 +101,39 @@ impl AsFd for Listener {
 
 impl Call {
     /// Reads as much of the caller's memory as is mapped, up to the size of `buffer`.
-    #[allow(dead_code)]
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> nix::Result<usize> {
         let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
         process_vm_readv(self.thread, &mut [IoSliceMut::new(buffer)], &remote)
+    }
+
+    /// Reads a path. It is empty if the call cannot use it: the pointer is bad, or the caller was killed.
+    pub fn read_string(&self, address: u64) -> nix::Result<Vec<u8>> {
+        const PAGE: u64 = 4096;
+        let mut string = Vec::new();
+        let mut buffer = [0; 256];
+        while string.len() < libc::PATH_MAX as usize {
+            let next = address.wrapping_add(string.len() as u64);
+            let part = &mut buffer[..(PAGE - next % PAGE).min(256) as usize];
+            match self.read(next, part) {
+                Err(Errno::EFAULT | Errno::ESRCH) => break,
+                result => result?,
+            };
+            let end = part.iter().position(|byte| *byte == 0);
+            string.extend(&part[..end.unwrap_or(part.len())]);
+            if end.is_some() {
+                return Ok(string);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Where in the sandbox a descriptor leads, or the working folder for `AT_FDCWD`. Absent if to no file.
+    pub fn path_of(&self, fd: RawFd) -> nix::Result<Option<Vec<u8>>> {
+        let link = if fd == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{fd}") };
+        match nix::fcntl::readlink(format!("/proc/{}/{link}", self.thread).as_str()) {
+            Err(Errno::ENOENT | Errno::ESRCH) => Ok(None),
+            path => Ok(Some(path?.into_encoded_bytes()).filter(|path| path.starts_with(b"/"))),
+        }
     }
 
     /// A handle on the caller's process, which is readable once that has ended.

@@ -17,7 +17,6 @@ const NAME: usize = 19;
 pub enum Order {
     /// The opposite of the file system's.
     Reversed,
-    #[allow(dead_code)]
     Sorted,
 }
 

@@ -19,9 +19,12 @@ mod probe;
 #[allow(dead_code, reason = "the program in the sandbox uses the rest")]
 #[path = "guest/protocol.rs"]
 mod protocol;
+mod seal;
 mod spawn;
+mod steps;
 mod streams;
 mod supervisor;
+mod trace;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,8 +35,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use self::launch::Launch;
+pub use self::launch::{Process, prepare_scratch};
 pub use self::probe::{Finding, choose, diagnose};
+pub use self::seal::Seal;
+pub use self::steps::{Printed, StepCall, run_traced};
 use self::streams::Streams;
+pub use self::trace::{Access, Disturbed, Need};
 use crate::model::Cancel;
 
 /// A tree as the store lays it out.
@@ -103,10 +110,25 @@ pub struct Outcome {
 }
 
 /// Runs a job to its end. None of its processes outlives this call, or cairn.
+/// `cairn-step` just runs its command.
 pub fn run(backend: Backend, job: &Job, cancel: &Cancel) -> Result<Outcome> {
+    run_watched(backend, job, cancel, &mut supervisor::Unwatched)
+}
+
+/// Like [`run`], and hands each `cairn-step` to `on_step`, which must not block.
+pub fn run_with_steps(
+    backend: Backend,
+    job: &Job,
+    cancel: &Cancel,
+    on_step: &mut dyn FnMut(StepCall),
+) -> Result<Outcome> {
+    run_watched(backend, job, cancel, &mut steps::Requests(on_step))
+}
+
+fn run_watched(backend: Backend, job: &Job, cancel: &Cancel, watcher: &mut dyn supervisor::Watcher) -> Result<Outcome> {
     let streams = match &job.io {
         Io::Log(file) => Streams::log(file)?,
         Io::Shell => Streams::shell()?,
     };
-    supervisor::run(backend, &Launch::script(job)?, streams, &|| cancel.is_set(), &mut supervisor::Unwatched)
+    supervisor::run(backend, &Launch::script(job)?, streams, &|| cancel.is_set(), watcher)
 }

@@ -40,7 +40,7 @@ impl<'a> Pump<'a> {
         match self.from.read(&mut buffer) {
             Ok(count) => {
                 let written = self.to.write_all(&buffer[..count]).and_then(|()| self.to.flush());
-                written.context("cannot write what the script printed")?;
+                written.context("cannot keep what was printed")?;
                 Ok(count > 0)
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock || error.raw_os_error() == Some(libc::EIO) => Ok(false),

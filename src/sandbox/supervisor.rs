@@ -3,7 +3,7 @@
 use std::ffi::c_long;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use nix::errno::Errno;
@@ -16,7 +16,7 @@ use super::streams::Streams;
 use super::{Backend, Exit, Outcome, contract, filter, namespaces, spawn};
 
 /// How soon a request to stop is noticed.
-const TICK_MS: u16 = 25;
+pub const TICK_MS: u16 = 25;
 
 /// Sees supervised calls before the supervisor answers them.
 pub trait Watcher {
@@ -60,6 +60,7 @@ pub fn run(
     let (child, listener) = spawn::spawn(plan, launch, stdio, terminal, &filter::program(&calls))?;
     let listener = Arc::new(listener);
     let deadline = launch.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut next_tick = Instant::now();
 
     let stopped = loop {
         let fds = [child.ended.as_fd(), listener.as_fd()].into_iter();
@@ -83,13 +84,18 @@ pub fn run(
         for (pump, _) in streams.pumps.iter_mut().zip(&events[2..]).filter(|(_, events)| !events.is_empty()) {
             pump.advance()?;
         }
+        let now = Instant::now();
+        if now < next_tick {
+            continue;
+        }
+        next_tick = now + Duration::from_millis(TICK_MS.into());
         if let Some(terminal) = &streams.terminal {
             terminal.follow_size();
         }
         if cancelled() {
             break Some(Exit::Cancelled);
         }
-        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if deadline.is_some_and(|deadline| now >= deadline) {
             break Some(Exit::TimedOut);
         }
     };

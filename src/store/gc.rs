@@ -23,6 +23,8 @@ pub struct GcPolicy {
     pub max_size: Option<u64>,
     /// Keep the outputs that a build used within this time.
     pub older_than: Option<Duration>,
+    /// Keep the most recently used steps within this many bytes. Absent for the default.
+    pub steps_size: Option<u64>,
     /// Drop downloads and added trees too, though they may not be there to get again.
     pub sources: bool,
     pub dry_run: bool,
@@ -114,10 +116,14 @@ impl Store {
         leases.held.iter().chain(&linked).try_for_each(|&digest| marks.keep(digest))?;
         self.mark_records(&mut marks, &linked, policy)?;
         self.mark_within_limits(&mut marks, policy)?;
+        let stale_steps = self.mark_steps(&mut marks, policy)?;
 
         let mut report = GcReport { kept_bytes: marks.bytes, ..GcReport::default() };
         // Copies first: deleting them needs no free space, and makes room for the rest.
         report.freed_bytes += self.sweep_copies(&leases, &linked, policy.dry_run)?;
+        if !policy.dry_run {
+            self.delete_steps(&stale_steps)?;
+        }
         let dead_links: Vec<&Path> =
             links.iter().filter(|(_, output)| output.is_none()).map(|(path, _)| path.as_path()).collect();
         self.sweep_blobs(&marks, &dead_links, policy.dry_run, &mut report)?;

@@ -12,8 +12,11 @@ use super::locks::Lock;
 use crate::model::Fault;
 
 /// A store's format version is the number of these that it has had applied.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../../store-schema/001-store.sql"), include_str!("../../store-schema/002-audit.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../store-schema/001-store.sql"),
+    include_str!("../../store-schema/002-audit.sql"),
+    include_str!("../../store-schema/003-steps.sql"),
+];
 
 /// Far longer than any one transaction, which is all that a writer waits for.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(600);

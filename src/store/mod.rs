@@ -25,6 +25,7 @@ mod pack_writer;
 mod records;
 mod sharing;
 mod stat_cache;
+mod steps;
 mod subjects;
 mod sweep;
 mod transfer;

@@ -14,4 +14,7 @@ mod encodings;
 mod failures;
 mod faults;
 mod recipes;
+mod sandbox;
+mod steps;
+mod steps_at_random;
 mod store;
