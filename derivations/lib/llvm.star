@@ -1,0 +1,138 @@
+"""LLVM's source, and the one function that builds any part of it."""
+
+load("cmake.star", "cmake", "cmake_root")
+load("flags.star", "with_flags")
+
+TRIPLE = "x86_64-unknown-linux-gnu"
+
+_DEFINES = {
+    "CLANG_ENABLE_STATIC_ANALYZER": False,
+    "CLANG_PLUGIN_SUPPORT": False,
+    "LLVM_APPEND_VC_REV": False,
+    "LLVM_ENABLE_BINDINGS": False,
+    "LLVM_ENABLE_LIBEDIT": False,
+    "LLVM_ENABLE_LIBPFM": False,
+    "LLVM_ENABLE_LIBXML2": False,
+    "LLVM_ENABLE_WARNINGS": False,
+    "LLVM_ENABLE_Z3_SOLVER": False,
+    "LLVM_ENABLE_ZLIB": "FORCE_ON",
+    "LLVM_ENABLE_ZSTD": "FORCE_ON",
+    "LLVM_HOST_TRIPLE": TRIPLE,
+    "LLVM_INCLUDE_BENCHMARKS": False,
+    "LLVM_INCLUDE_DOCS": False,
+    "LLVM_INCLUDE_EXAMPLES": False,
+    "LLVM_INCLUDE_TESTS": False,
+    "LLVM_INSTALL_UTILS": True,
+    "LLVM_USE_STATIC_ZSTD": True,
+    "ZLIB_LIBRARY": "/usr/lib/x86_64-linux-gnu/libz.a",
+}
+
+# What is installed then needs no shared library but glibc's.
+_SELF_CONTAINED = ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs=libz.a,--exclude-libs=libzstd.a"]
+
+def llvm_build_root(packages = [], toolchain = None):
+    """The root that LLVM is built in. The arguments are those of `llvm_root`."""
+    return cmake_root(["bash", "libzstd-dev", "util-linux", "zlib1g-dev"] + packages, toolchain)
+
+def patches_option():
+    """The folder that `-D patches=` names, or the built-in one."""
+    return tree_option(
+        "patches",
+        help = "A folder of patches, in llvm/, linux/common/ and linux/<version>/",
+    ) or local("../../patches")
+
+def llvm_source():
+    """The tree that `-D llvm=` names, or the pinned one, after the patches of `-D patches=`."""
+    source = tree_option(
+        "llvm",
+        help = "The LLVM source: a checkout, URL#sha256=HASH or git+URL#COMMIT. By default, the pinned release",
+    )
+    return patch(source or debian_source("llvm-toolchain-22"), patches_option().path("llvm", optional = True))
+
+def codegen(flags = [], lto = "off", link_flags = [], executable_flags = [], quick = False, inputs = {}):
+    """What becomes of parsed code. Builds that differ only in this share their configuring and parsing.
+
+    Args:
+      flags: for the optimiser and the code generator, wherever they run: profiles, -mllvm=OPTION.
+      lto: "off", "thin" or "full".
+      link_flags: for the last link of every program and shared library.
+      executable_flags: for the last link of programs only.
+      quick: optimise as before a ThinLTO link, so that profiles fit one, but generate code as at -O0.
+      inputs: what the flags refer to.
+    """
+    if lto not in ["off", "thin", "full"] or (quick and lto != "off"):
+        fail("`lto` is off, thin or full, and off for a quick build, not {}".format(repr(lto)))
+    return struct(
+        inputs = inputs,
+        env = with_flags(
+            {"CODEGEN": "quick" if quick else lto},
+            {"CODEGEN_FLAGS": flags, "LAST_LINK_FLAGS": link_flags, "EXECUTABLE_FLAGS": executable_flags},
+        ),
+    )
+
+def llvm_build(
+        name,
+        src,
+        *,
+        components = [],
+        projects = [],
+        backends = ["X86"],
+        assertions = False,
+        generators = None,
+        code = codegen(),
+        defines = {},
+        targets = [],
+        ldflags = [],
+        root = None,
+        inputs = {},
+        env = {},
+        after = "",
+        **more):
+    """Builds and installs `components`, and nothing that they do not need.
+
+    Args:
+      name: the derivation's name.
+      src: the tree of llvm-project.
+      components: what to install, as in LLVM_DISTRIBUTION_COMPONENTS.
+      projects: as in LLVM_ENABLE_PROJECTS.
+      backends: as in LLVM_TARGETS_TO_BUILD.
+      assertions: whether LLVM checks its assertions.
+      generators: a tree whose bin/ holds llvm-tblgen and the like, which are then not built again.
+      code: from `codegen`. None runs CMake's commands as they are, with no precompiled header, as GCC needs.
+      defines: more defines, which override these.
+      targets: more ninja targets. `keep` puts what they make into the output.
+      ldflags, root, inputs, env, after, **more: as for `cmake`.
+    """
+    base = _DEFINES | {
+        "LLVM_DISTRIBUTION_COMPONENTS": components,
+        "LLVM_ENABLE_ASSERTIONS": assertions,
+        "LLVM_ENABLE_PROJECTS": projects,
+        "LLVM_TARGETS_TO_BUILD": backends,
+    }
+    targets = (["install-distribution"] if components else []) + targets
+    if generators:
+        base["LLVM_NATIVE_TOOL_DIR"] = "/in/generators/bin"
+        inputs = inputs | {"generators": generators}
+    hooks = {"after": after}
+    if code:
+        base["CAIRN_COMPILE_LAUNCHER"] = "bash /in/llvm/compile.sh"
+        base["CAIRN_LINK_LAUNCHER"] = "bash /in/llvm/link.sh"
+        inputs = inputs | code.inputs | {"llvm": local("llvm")}
+        env = env | code.env
+        hooks = {
+            "first": ". /in/llvm/functions.sh\nmove_flags_to_file",
+            "before": "generate_headers " + shell_quote(targets),
+            "after": "fill_thin_archives\n" + after,
+        }
+    return cmake(
+        name,
+        src,
+        folder = "llvm",
+        defines = base | defines,
+        targets = targets,
+        ldflags = _SELF_CONTAINED + ldflags,
+        root = root or llvm_build_root(),
+        inputs = inputs,
+        env = env,
+        **(hooks | more)
+    )
