@@ -58,7 +58,6 @@ impl Intake {
             Object::Bundle(id) => {
                 let (provenance, receipts) = open_bundle(id, bytes).map_err(damaged)?;
                 store.add_receipts(&receipts)?;
-                store.index_outputs(&provenance)?;
                 store.add_provenance(&provenance)
             }
             // The store's own records say all that these do.
