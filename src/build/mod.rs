@@ -16,6 +16,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use events::{Activity, Event};
+pub use operations::record_download;
 pub use report::{Failure, How, Planned, Report, Resolved, Totals};
 pub use script::KeptFailure;
 pub use slots::{Reservation, Slots};

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail};
 
 use super::{Activity, Builder};
 use crate::model::{
-    AppliedPatch, Cancel, Derivation, Directory, Fault, Graph, Node, NodeId, Operation, Origin, Receipt, Runner, Tree,
-    TreePath, Usage, input,
+    AppliedPatch, Cancel, Derivation, Directory, Fault, Graph, Node, NodeId, Operation, Origin, Pin, Receipt, Runner,
+    Sha256, Tree, TreePath, Usage, input,
 };
 use crate::source::{PatchInput, Sources};
-use crate::store::Editor;
+use crate::store::{Editor, Store};
 
 /// Measures a run for its receipt.
 pub(super) struct Stopwatch(SystemTime, Instant);
@@ -41,6 +41,13 @@ pub(super) fn plain_receipt(derivation: Derivation, output: Tree, usage: Usage) 
         usage,
         cairn_version: env!("CARGO_PKG_VERSION").to_owned(),
     }
+}
+
+/// Spares builds the download of a file that is held and was seen to have this hash.
+pub fn record_download(store: &Store, sha256: Sha256, file: Tree) -> Result<()> {
+    let derivation = Derivation { operation: Operation::Fetch(Pin::Sha256(sha256)), inputs: Default::default() };
+    let receipt = plain_receipt(derivation, file, Stopwatch::start().usage());
+    store.choose_receipt(&store.signer()?.sign(receipt))
 }
 
 impl Builder<'_> {

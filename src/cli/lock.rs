@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use super::context::Context;
 use super::list::recipe_files;
 use super::session::RecipeArgs;
+use crate::build::record_download;
 use crate::model::Fault;
 use crate::recipe::read_lock;
 use crate::source::{Request, Sources, Update};
@@ -25,6 +26,9 @@ pub struct Args {
     /// Move existing pins too: those of the named packages or URLs, or else all
     #[arg(long, num_args = 0.., value_name = "NAME")]
     update: Option<Vec<String>>,
+    /// Drop the pins that these recipes, with these options, do not ask for
+    #[arg(long, conflicts_with = "update")]
+    prune: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
@@ -37,6 +41,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
     recipes.finish()?;
     let update = match args.update {
+        None if args.prune => Update::Prune,
         None => Update::Nothing,
         Some(names) if names.is_empty() => Update::Everything,
         Some(names) => Update::Only(names),
@@ -45,6 +50,9 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let sources = Sources { store: &store, mirrors: &mirrors, cancel: &context.cancel, progress: &|_, _| () };
     for (path, requests) in requests {
         let relocked = sources.lock(&read_lock(&path)?, &requests, &update)?;
+        for (sha256, file) in relocked.downloads {
+            record_download(&store, sha256, file)?;
+        }
         for change in &relocked.changes {
             out!("{change}");
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::Sources;
 use super::http::{Miss, Transfer};
@@ -69,12 +69,21 @@ impl Sources<'_> {
         }
     }
 
-    /// The hash of what is at `url` now, and whether that is certain to be all of it.
-    pub(super) fn hash_at(&self, url: &str) -> Result<(Sha256, bool), Miss> {
+    /// Whatever is at `url` now. A body without a length may have been cut short, so it has to come twice.
+    pub(super) fn fetch_unpinned(&self, url: &str) -> Result<(Sha256, Tree)> {
+        let scratch = self.store.scratch()?;
+        let path = scratch.path().join("download");
+        let mut transfer = Transfer::new(*self, fs_err::File::create(&path)?, None);
+        let sha256 = transfer.run(url)?;
+        ensure!(transfer.complete_for_sure || transfer.run(url)? == sha256, "it gave two different files in a row");
+        Ok((sha256, self.store.add(|batch| batch.adopt_file(&path, false))?))
+    }
+
+    /// Whether a small file can be had from `url`.
+    pub(super) fn probe(&self, url: &str) -> Result<(), Miss> {
         let scratch = self.store.scratch()?;
         let file = fs_err::File::create(scratch.path().join("download")).map_err(anyhow::Error::from)?;
-        let mut transfer = Transfer::new(*self, file, None);
-        Ok((transfer.run(url)?, transfer.complete_for_sure))
+        Transfer::new(*self, file, None).run(url).map(drop)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod archives;
 mod build;
 mod cache;
 mod cache_faults;
@@ -10,9 +11,14 @@ mod cache_servers;
 mod cache_trust;
 mod check;
 mod commands;
+mod debian;
+mod downloads;
 mod encodings;
 mod failures;
 mod faults;
+mod git;
+mod local;
+mod patches;
 mod recipes;
 mod sandbox;
 mod steps;

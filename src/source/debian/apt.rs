@@ -63,8 +63,8 @@ impl<'a> Apt<'a> {
         let mut troubles = Vec::new();
         for top in mirrors {
             for release in ["InRelease", "Release"] {
-                match self.sources.hash_at(&format!("{top}/dists/{suite}/{release}")) {
-                    Ok(_) => return Ok(Some(url::Url::parse(top)?.into())),
+                match self.sources.probe(&format!("{top}/dists/{suite}/{release}")) {
+                    Ok(()) => return Ok(Some(url::Url::parse(top)?.into())),
                     Err(Miss::NotFound) => {}
                     Err(Miss::Local(error)) => return Err(error),
                     Err(miss) => {
@@ -189,7 +189,7 @@ impl<'a> Apt<'a> {
             let words: BTreeSet<&str> = unmet.iter().flat_map(|line| line.split_whitespace()).collect();
             let named = held.iter().filter(|package| words.contains(package.name.as_str()));
             let blamed: BTreeSet<String> = named.map(|package| package.source.clone()).collect();
-            if held.is_empty() {
+            if held.is_empty() || unmet.is_empty() {
                 let lines = unmet.iter().map(|line| line.trim().to_owned()).chain(plan.stderr);
                 let names = root.names.iter().cloned().collect::<Vec<_>>().join(", ");
                 return Err(Fault::usage(format!("apt cannot install these together: {names}")).details(lines).into());
@@ -227,7 +227,12 @@ impl<'a> Apt<'a> {
             writeln!(preferences, "Package: {name}\nPin: version {version}\nPin-Priority: 1001\n")?;
             if self.binaries.package(name, Some(version))?.is_none() {
                 writeln!(dropped, "Package: {name}\nVersion: {version}\nArchitecture: amd64\nMulti-Arch: allowed")?;
-                writeln!(dropped, "Depends: {depends}\nProvides: {provides}\nFilename: {name}.deb\nSize: {size}\n")?;
+                for (field, value) in [("Depends", depends), ("Provides", provides)] {
+                    if !value.is_empty() {
+                        writeln!(dropped, "{field}: {value}")?;
+                    }
+                }
+                writeln!(dropped, "Filename: {name}.deb\nSize: {size}\n")?;
             }
         }
         let dropped_index = self.settings.path().join("Packages");

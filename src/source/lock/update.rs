@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{GitPin, LockFile, Package, Request, Root, url_key};
-use crate::model::{Fault, Origin, Sha256};
+use crate::model::{Fault, Origin, Sha256, Tree};
 use crate::source::Sources;
 use crate::source::debian::{Apt, compare_versions};
 
 #[derive(Clone, Debug)]
 pub enum Update {
     Nothing,
+    /// Moves no pin, and drops those that nothing asks for.
+    Prune,
     /// Also drops the pins that nothing asks for.
     Everything,
     /// Names of packages, or parts of URLs.
@@ -22,6 +24,8 @@ pub struct Relocked {
     pub lock: LockFile,
     /// One line for each pin that came, went or moved.
     pub changes: Vec<String>,
+    /// The files that were downloaded to be hashed, held. The server may have others by the time of the build.
+    pub downloads: Vec<(Sha256, Tree)>,
 }
 
 /// The pins that are to move.
@@ -51,13 +55,14 @@ impl Sources<'_> {
     /// `existing`, with a pin for each of `requests`. The network is used only for pins that are missing or to move.
     pub fn lock(&self, existing: &LockFile, requests: &BTreeSet<Request>, update: &Update) -> Result<Relocked> {
         let (mut lock, words) = match update {
-            Update::Nothing => (existing.clone(), &[][..]),
+            Update::Nothing | Update::Prune => (existing.clone(), &[][..]),
             Update::Everything => (LockFile::default(), &[][..]),
             Update::Only(words) => (existing.clone(), &words[..]),
         };
         words.iter().try_for_each(|word| check_names_a_pin(word, existing, requests))?;
         let moving = Moving::new(words, existing);
 
+        let mut downloads = Vec::new();
         let mut roots = BTreeSet::new();
         let mut sources = BTreeSet::new();
         for request in requests.iter().cloned() {
@@ -67,7 +72,11 @@ impl Sources<'_> {
                 }
                 Request::SourcePackage { suite, name } => drop(sources.insert((suite, name))),
                 Request::Url { url } if lock.url(&url).is_none() || moving.url(&url_key(&url)) => {
-                    lock.urls.insert(url_key(&url), self.settled_hash(&url)?);
+                    let download = self.fetch_unpinned(&url);
+                    let (sha256, file) =
+                        download.with_context(|| format!("cannot pin {}", Origin::public_url(&url)))?;
+                    lock.urls.insert(url_key(&url), sha256);
+                    downloads.push((sha256, file));
                 }
                 Request::GitRef { url, reference }
                     if lock.git_ref(&url, &reference).is_none() || moving.url(&url_key(&url)) =>
@@ -100,22 +109,36 @@ impl Sources<'_> {
             }
             notes.extend(apt.notes);
         }
+        if let Update::Prune = update {
+            lock.keep_only(requests);
+        }
         lock.packages.retain(|id, _| lock.roots.values().any(|members| members.contains(id)));
         let changes = [changes(&existing.summary(), &lock.summary()), notes].concat();
-        Ok(Relocked { lock, changes })
-    }
-
-    /// A body without a length may have been cut short, so it counts only once it has come twice.
-    fn settled_hash(&self, url: &str) -> Result<Sha256> {
-        let hash = || self.hash_at(url).with_context(|| format!("cannot download {}", Origin::public_url(url)));
-        let (first, complete) = hash()?;
-        let steady = complete || hash()?.0 == first;
-        ensure!(steady, "{} gave two different files in a row, so it cannot be pinned", Origin::public_url(url));
-        Ok(first)
+        Ok(Relocked { lock, changes, downloads })
     }
 }
 
 impl LockFile {
+    fn keep_only(&mut self, requests: &BTreeSet<Request>) {
+        let published = requests.iter().cloned().map(|request| match request {
+            Request::Url { url } => Request::Url { url: url_key(&url) },
+            Request::GitRef { url, reference } => Request::GitRef { url: url_key(&url), reference },
+            other => other,
+        });
+        let wanted: BTreeSet<Request> = published.collect();
+        self.roots.retain(|root, _| {
+            let Root { suite, names, dependencies } = root.clone();
+            wanted.contains(&Request::Packages { suite, names, dependencies })
+        });
+        self.sources.retain(|(suite, name), _| {
+            wanted.contains(&Request::SourcePackage { suite: suite.clone(), name: name.clone() })
+        });
+        self.urls.retain(|url, _| wanted.contains(&Request::Url { url: url.clone() }));
+        self.git_refs.retain(|(url, reference), _| {
+            wanted.contains(&Request::GitRef { url: url.clone(), reference: reference.clone() })
+        });
+    }
+
     /// The versions that `root` should keep: its own, and otherwise the latest in the other roots of its suite.
     fn held_for(&self, root: &Root, moving: &Moving) -> Vec<Package> {
         let others = self.roots.iter().filter(|(other, _)| other.suite == root.suite);

@@ -117,13 +117,13 @@ pub fn apply(content: &[u8], hunks: &[Hunk], saved_with_crlf: bool) -> (Vec<u8>,
 fn apply_edits(file: &[Text], hunks: &[Hunk], edits: &[Edit]) -> (Vec<u8>, Vec<Rejected>) {
     let (mut result, mut rejected) = (Vec::new(), Vec::new());
     let (mut copied, mut offset) = (0, 0);
+    // If the result stands right where it should and the original does not, a fit elsewhere is a lookalike.
+    let in_place = |edit: &Edit| !edit.before.is_empty() && edit.fits(file, edit.position);
+    let undos: Vec<Edit> = hunks.iter().zip(edits).map(|(hunk, edit)| edit.reversed(hunk)).collect();
+    let already_applied = undos.iter().all(in_place) && !edits.iter().all(in_place);
     for (index, (hunk, edit)) in hunks.iter().zip(edits).enumerate() {
         let expected = edit.position.saturating_add_signed(offset);
-        let undo = edit.reversed(hunk);
-        // The result stands right where it should, so a fit elsewhere would be a lookalike.
-        let in_place = !undo.before.is_empty() && undo.fits(file, undo.position.saturating_add_signed(offset));
-        let found = edit.find(file, expected, copied);
-        match found.filter(|&at| !in_place || at == expected && !edit.before.is_empty()) {
+        match edit.find(file, expected, copied).filter(|_| !already_applied) {
             Some(at) => {
                 result.extend(&file[copied..at]);
                 // Trailing context stays unread, since the next hunk may share it.
@@ -132,7 +132,7 @@ fn apply_edits(file: &[Text], hunks: &[Hunk], edits: &[Edit]) -> (Vec<u8>, Vec<R
                 copied = at + edit.before.len() - shared;
                 offset = at.cast_signed() - edit.position.cast_signed();
             }
-            None => rejected.push(Rejected { index, near_line: expected + 1, cause: cause(file, hunk, &undo) }),
+            None => rejected.push(Rejected { index, near_line: expected + 1, cause: cause(file, hunk, &undos[index]) }),
         }
     }
     result.extend(&file[copied..]);

@@ -61,3 +61,54 @@ impl Sources<'_> {
         Ok(Patched { tree, applied, failures })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::{hunks, parse};
+
+    const PIECES: [&str; 24] = [
+        "diff --git a/f b/f\n",
+        "diff --git \"a/\\303\" \"b/\\\n",
+        "--- a/f\n+++ b/f\n",
+        "--- /dev/null\n+++ b/f\n",
+        "--- a/f\r\n+++ b/f\r\n@@ -1,2 +1,2 @@\r\n",
+        "--- a/f\n+++ b/f\n@@ -1 +1 @@\n",
+        "@@ -0,0 +1 @@\n",
+        "@@ -2,2 +2 @@\n",
+        "@@ -4294967295,0 +1,0 @@\n",
+        "@@ -1 +0,0 @@\n",
+        " a\n",
+        "-a\n",
+        "+b\n",
+        "-a\n+b\n",
+        "\n",
+        "\\ No newline at end of file\n",
+        "rename from f\n",
+        "rename to g\n",
+        "new file mode 120000\n",
+        "GIT binary patch\n",
+        "literal 0\nHcmV?d00001\n\n",
+        "delta 9\nz~~~~~\n",
+        "index 0..1\n",
+        "-- \n",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_is_refused_or_has_each_hunk_accounted_for(
+            pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 1..7),
+            content in "[ab\r\n]{0,8}",
+        ) {
+            let text = pieces.concat();
+            for file in parse::parse(text.as_bytes(), 1).unwrap_or_default() {
+                let (result, rejected) = hunks::apply(content.as_bytes(), &file.hunks, file.saved_with_crlf);
+                prop_assert!(rejected.len() < file.hunks.len() || result == content.as_bytes());
+            }
+        }
+    }
+}

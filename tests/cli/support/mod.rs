@@ -2,7 +2,9 @@
 
 pub mod backends;
 pub mod cache;
+pub mod files;
 pub mod root;
+pub mod web;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
