@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::model::{NodeId, Receipt, Signed, StepCounts};
+use crate::model::{Key, NodeId, Receipt, Signed, StepCounts};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -17,6 +17,11 @@ pub enum Event {
         node: NodeId,
         bytes: u64,
         total: Option<u64>,
+    },
+    /// A running derivation asked for its first step.
+    StepsBegan {
+        name: String,
+        key: Key,
     },
     /// The node's steps so far.
     Steps {

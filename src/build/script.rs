@@ -76,13 +76,19 @@ impl Builder<'_> {
             self.slots.reserve(cores_needed(node, script, job.jobs), node.limits.memory.unwrap_or(0), cancel)?;
         self.start(id, node, Activity::Running { log: log.clone(), estimate });
         let stopwatch = Stopwatch::start();
-        let host = StepHost { builder: self, node: id, reservation: Some(reservation).into() };
+        let host = StepHost {
+            builder: self,
+            node: id,
+            name: &node.name,
+            key: derivation.key(),
+            reservation: Some(reservation).into(),
+        };
         let setup = step::Setup {
             store: self.store,
             backend,
             job: &job,
             inputs: &derivation.inputs,
-            trusted: &self.caches.trust().keys,
+            trusted: &self.caches.trust().step_signers(),
             use_records: self.settings.use_steps,
         };
         let (outcome, steps) = step::run(&setup, &host, cancel).with_context(|| format!("cannot run {}", node.name))?;

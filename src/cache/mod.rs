@@ -12,6 +12,7 @@ mod remote;
 mod search;
 mod serve;
 mod source;
+mod steps;
 mod transport;
 mod trouble;
 mod trust;
@@ -30,7 +31,6 @@ pub use transport::{Connection, is_folder};
 pub use trust::Trust;
 
 use self::object::Object;
-use self::pull::Pull;
 use self::remote::Remote;
 use self::source::{Source, Warn};
 use crate::model::{Cancel, Digest, Key, PublicKey, Tree};
@@ -91,15 +91,12 @@ impl Caches {
     /// Brings all of `tree` into the store and holds it, downloading only what the store lacks.
     /// False: no cache could supply it.
     pub fn fetch(&self, store: &Store, tree: &Tree, cancel: &Cancel, progress: Progress) -> Result<bool> {
-        if store.hold(tree)? {
-            return Ok(true);
-        }
         for source in &self.sources {
-            if source.or_miss(Pull { remote: &source.remote, store, cancel, progress }.tree(tree))? {
+            if source.fetch(store, tree, cancel, progress)? {
                 return Ok(true);
             }
         }
-        Ok(false)
+        store.hold(tree)
     }
 
     /// What a bare digest is, if a cache has it. Fetching it shows whether that was true.

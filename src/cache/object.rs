@@ -34,6 +34,9 @@ pub(super) enum Object {
     Layer(Digest),
     /// The digest of the last [`Self::Tree`] that was pushed under a stage's name, by the digest of that name.
     Latest(Digest),
+    /// One signer's step sets for derivations of one name, by the digest of that name.
+    StepList(Digest, PublicKey),
+    StepSet(Digest),
     Pack(Digest),
     /// A file's size. It is written after the file's frames.
     File(Digest),
@@ -67,6 +70,8 @@ impl Object {
             "trees" => Self::Tree(digest()?),
             "layers" => Self::Layer(digest()?),
             "latest" => Self::Latest(digest()?),
+            "steps" => Self::StepList(digest()?, second.parse().ok()?),
+            "step-sets" => Self::StepSet(digest()?),
             "packs" => Self::Pack(digest()?),
             "files" => Self::File(digest()?),
             "frames" => Self::Frame(digest()?, second.parse().ok()?),
@@ -81,7 +86,7 @@ impl Object {
             Self::Latest(_) | Self::File(_) => 32,
             Self::Signers => 1 << 20,
             Self::Receipt(..) | Self::Pack(_) | Self::Frame(..) => FRAME_SIZE,
-            Self::Bundle(_) | Self::Catalogue(_) | Self::Page(_) => 64 << 20,
+            Self::Bundle(_) | Self::Catalogue(_) | Self::Page(_) | Self::StepList(..) | Self::StepSet(_) => 64 << 20,
             Self::Tree(_) | Self::Layer(_) => 256 << 20,
         }
     }
@@ -123,6 +128,8 @@ impl fmt::Display for Object {
             Self::Tree(digest) => write!(f, "trees/{digest}"),
             Self::Layer(digest) => write!(f, "layers/{digest}"),
             Self::Latest(name) => write!(f, "latest/{name}"),
+            Self::StepList(name, signer) => write!(f, "steps/{name}-{signer}"),
+            Self::StepSet(id) => write!(f, "step-sets/{id}"),
             Self::Pack(id) => write!(f, "packs/{id}"),
             Self::File(digest) => write!(f, "files/{digest}"),
             Self::Frame(digest, index) => write!(f, "frames/{digest}-{index}"),

@@ -12,6 +12,7 @@ use super::object::{Object, ReceiptEntry};
 use super::parallel;
 use super::push::open_receipt;
 use super::remote::Remote;
+use super::steps::{StepList, StepSet};
 use super::transport::{Connection, Listed, PARTIAL_FOLDER};
 use super::trouble::Trouble;
 use crate::model::{Cancel, Directory, Provenance, Tree};
@@ -31,10 +32,13 @@ enum Role {
     Source,
     Target,
     Stage,
+    Steps,
 }
 
 struct Wanted {
-    tree: Tree,
+    /// Kept together or not at all.
+    trees: Vec<Tree>,
+    step_set: Option<Object>,
     role: Role,
     pushed: SystemTime,
 }
@@ -61,7 +65,10 @@ pub fn prune(url: &str, connection: &Connection, policy: &GcPolicy, cancel: &Can
 }
 
 fn is_content(object: Object) -> bool {
-    matches!(object, Object::Tree(_) | Object::Layer(_) | Object::File(_) | Object::Pack(_) | Object::Frame(..))
+    matches!(
+        object,
+        Object::StepSet(_) | Object::Tree(_) | Object::Layer(_) | Object::File(_) | Object::Pack(_) | Object::Frame(..)
+    )
 }
 
 impl Pruning<'_> {
@@ -79,9 +86,14 @@ impl Pruning<'_> {
         if policy.dry_run {
             return Ok(report);
         }
+        parallel::each(self.files.keys().filter(|object| matches!(object, Object::StepList(..))), |&list| {
+            self.remote.update(list, true, self.cancel, |list: &mut StepList| {
+                Ok(list.0.extract_if(.., |(set, _)| !kept.contains(&Object::StepSet(*set))).count() > 0)
+            })
+        })?;
         // The reverse of a push, so that a prune that is cut off leaves nothing that refers to what is gone.
         let turn = |object: &Object| match object {
-            Object::Layer(_) => 0,
+            Object::StepSet(_) | Object::Layer(_) => 0,
             Object::Tree(_) => 1,
             Object::File(_) => 2,
             _ => 3,
@@ -97,7 +109,7 @@ impl Pruning<'_> {
     /// Every tree that a record refers to. A record that cannot be read stops the prune.
     fn wanted(&self) -> Result<Vec<Wanted>> {
         let found = parallel::map(&self.files, |(&object, file)| {
-            let (mut trees, mut receipts) = (Vec::new(), Vec::new());
+            let (mut trees, mut receipts, pushed) = (Vec::new(), Vec::new(), file.modified);
             let damaged = |cause| Trouble::damaged(object, cause);
             match object {
                 Object::Receipt(..) => {
@@ -111,6 +123,13 @@ impl Pruning<'_> {
                     trees.push((provenance.output().clone(), Role::Target));
                     receipts = bundle.receipts;
                 }
+                Object::StepSet(id) => {
+                    // One that is damaged is of no use to anyone, and goes.
+                    let set = self.remote.read_hint::<StepSet>(object, self.cancel)?;
+                    let trees = set.and_then(|set| set.open(id).ok()).map(|opened| opened.trees());
+                    let wanted = trees.map(|trees| Wanted { trees, step_set: Some(object), role: Role::Steps, pushed });
+                    return Ok(Vec::from_iter(wanted));
+                }
                 _ => {}
             }
             for envelope in receipts {
@@ -119,7 +138,10 @@ impl Pruning<'_> {
                 trees.push((receipt.output.clone(), role));
                 trees.extend(receipt.log.clone().map(|log| (log, Role::Log)));
             }
-            Ok(trees.into_iter().map(|(tree, role)| Wanted { tree, role, pushed: file.modified }))
+            Ok(trees
+                .into_iter()
+                .map(|(tree, role)| Wanted { trees: vec![tree], step_set: None, role, pushed })
+                .collect())
         })?;
         Ok(found.into_iter().flatten().collect())
     }
@@ -128,13 +150,18 @@ impl Pruning<'_> {
         let mut kept: HashSet<Object> = self.files.keys().copied().filter(|&object| !is_content(object)).collect();
         let mut size: u64 = kept.iter().map(|object| self.files[object].size).sum();
         let mut weighed = HashSet::new();
-        for Wanted { tree, role, pushed } in wanted {
+        for Wanted { trees, step_set, role, pushed } in wanted {
             let always = *role == Role::Log || (*role == Role::Source && !policy.sources);
             let is_old = policy.older_than.is_some_and(|limit| pushed.elapsed().is_ok_and(|age| age > limit));
-            if (is_old && !always) || !weighed.insert(tree.digest()) {
+            if (is_old && !always) || !weighed.insert((trees, step_set)) {
                 continue;
             }
-            let mut parts = self.parts(tree)?;
+            let parts = trees.iter().filter(|tree| tree.blob().is_some()).map(|tree| self.parts(tree));
+            let parts = parts.collect::<Result<Vec<_>>>()?;
+            if parts.iter().any(HashSet::is_empty) {
+                continue;
+            }
+            let mut parts: HashSet<Object> = parts.into_iter().flatten().chain(*step_set).collect();
             parts.retain(|object| !kept.contains(object));
             let added: u64 = parts.iter().map(|object| self.files[object].size).sum();
             if always || policy.max_size.is_none_or(|limit| size + added <= limit) {

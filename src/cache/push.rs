@@ -1,6 +1,6 @@
 //! Publishing builds: content first, then the records that point at it. Nothing is signed here.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, ensure};
 
@@ -8,16 +8,19 @@ use super::catalogue::{Catalogue, Entry};
 use super::object::{Object, ReceiptEntry, THOROUGH};
 use super::parallel;
 use super::remote::{Remote, Traffic};
+use super::steps::push_steps;
 use super::transport::Connection;
 use super::trouble::Trouble;
 use super::upload::Upload;
-use crate::model::{Bundle, Cancel, Digest, Fault, Provenance, PublicKey, Receipt, Signed};
+use crate::model::{Bundle, Cancel, Digest, Envelope, Fault, Key, Provenance, PublicKey, Receipt, Signed};
 use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PushOptions {
     /// Leave out the sources and the outputs of earlier stages. Their receipts and logs still go.
     pub target_only: bool,
+    /// Send the steps that the stages ran or replayed, too.
+    pub steps: bool,
     /// Write everything again, over what may be damaged.
     pub repair: bool,
 }
@@ -45,13 +48,21 @@ impl Destination {
 
     /// Sends stages of a build that is still going on, each with its name.
     pub fn push_stages(&self, store: &Store, stages: &[(String, Signed<Receipt>)], cancel: &Cancel) -> Result<()> {
+        if stages.is_empty() {
+            return Ok(());
+        }
         self.pushing(store, cancel, |upload| {
             let outputs = stages.iter().map(|(name, receipt)| (name.as_str(), &receipt.output));
             let receipts = Vec::from_iter(stages.iter().map(|(_, receipt)| receipt.clone()));
-            upload.trees(outputs.chain(receipts.iter().filter_map(|receipt| Some(("log", receipt.log.as_ref()?)))))?;
+            upload.trees(outputs.chain(receipts.iter().filter_map(|receipt| Some(("", receipt.log.as_ref()?)))))?;
             self.publish_receipts(&receipts, None, cancel)?;
             self.announce(receipts.iter().map(Signed::signer).collect(), cancel)
         })
+    }
+
+    /// Sends the steps that the derivation with this name and key has used so far, if steps are to be sent.
+    pub fn push_steps(&self, store: &Store, name: &str, key: Key, cancel: &Cancel) -> Result<()> {
+        if self.options.steps { self.pushing(store, cancel, |upload| push_steps(upload, name, key)) } else { Ok(()) }
     }
 
     /// Sends a build. Gives the names of the stages whose output neither the store nor the cache has.
@@ -61,7 +72,7 @@ impl Destination {
             Fault::new(format!("the store does not have the output of {}", provenance.target)).hint("build it first")
         );
         let receipts = receipts_of(store, provenance)?;
-        self.pushing(store, cancel, |upload| {
+        let absent = self.pushing(store, cancel, |upload| {
             let first = if self.options.target_only { provenance.stages.len() - 1 } else { 0 };
             let outputs = provenance.stages[first..].iter().map(|stage| (stage.name.as_str(), &stage.output));
             let logs = receipts.iter().filter_map(|receipt| Some(("", receipt.log.as_ref()?)));
@@ -85,7 +96,12 @@ impl Destination {
             })?;
             self.announce(receipts.iter().map(Signed::signer).chain([provenance.signer()]).collect(), cancel)?;
             Ok(absent.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect())
-        })
+        })?;
+        let keys: HashMap<Digest, Key> = receipts.iter().map(|receipt| (receipt.id(), receipt.key)).collect();
+        for stage in &provenance.stages {
+            stage.receipt.map_or(Ok(()), |id| self.push_steps(store, &stage.name, keys[&id], cancel))?;
+        }
+        Ok(absent)
     }
 
     fn pushing<T>(&self, store: &Store, cancel: &Cancel, push: impl FnOnce(&Upload) -> Result<T>) -> Result<T> {
@@ -123,7 +139,7 @@ impl Destination {
 }
 
 /// Checks that a receipt is signed, and is the one that `object` names.
-pub(super) fn open_receipt(object: Object, envelope: crate::model::Envelope) -> Result<Signed<Receipt>> {
+pub(super) fn open_receipt(object: Object, envelope: Envelope) -> Result<Signed<Receipt>> {
     let receipt = envelope.open::<Receipt>()?;
     ensure!(receipt.key == receipt.derivation.key(), "its key is not its derivation's");
     let is_elsewhere =

@@ -7,10 +7,12 @@ use anyhow::Result;
 
 use super::object::{Object, ReceiptEntry};
 use super::parallel;
+use super::pull::{Progress, Pull};
 use super::push::open_receipt;
 use super::remote::Remote;
+use super::steps::StepMemory;
 use super::trouble::Trouble;
-use crate::model::{Cancel, Digest, Key, PublicKey, Receipt, Signed};
+use crate::model::{Cancel, Digest, Key, PublicKey, Receipt, Signed, Tree};
 use crate::store::Store;
 
 /// A broken cache says so a few times, and not once for each of a build's stages.
@@ -24,6 +26,7 @@ pub(super) struct Source {
     pub remote: Remote,
     /// The receipts that were new to the store.
     pub imported: Mutex<HashSet<Digest>>,
+    pub steps: StepMemory,
     warn: Warn,
     warned: Mutex<HashSet<String>>,
     signers: OnceLock<BTreeSet<PublicKey>>,
@@ -37,6 +40,7 @@ impl Source {
         Self {
             remote,
             imported: Mutex::default(),
+            steps: StepMemory::default(),
             warn,
             warned: Mutex::default(),
             signers: OnceLock::new(),
@@ -58,6 +62,10 @@ impl Source {
             self.warn(Trouble::of(&error).map(Trouble::to_string).ok_or(error)?);
             Ok(T::default())
         })
+    }
+
+    pub fn fetch(&self, store: &Store, tree: &Tree, cancel: &Cancel, progress: Progress) -> Result<bool> {
+        Ok(store.hold(tree)? || self.or_miss(Pull { remote: &self.remote, store, cancel, progress }.tree(tree))?)
     }
 
     /// Adds to the store what `trusted` signed for `key`, and for the other stages of the same builds.

@@ -24,6 +24,11 @@ impl Trust {
         trusted().find(is_enough).cloned()
     }
 
+    /// The other builders whose steps may be replayed. A step has one signer, which is too few if more must agree.
+    pub fn step_signers(&self) -> BTreeSet<PublicKey> {
+        if self.min_signers > 1 { BTreeSet::new() } else { self.keys.clone() }
+    }
+
     /// Another builder answers for the steps that it replayed. This one does only while it trusts their signers.
     fn counts(&self, own: PublicKey, receipt: &Signed<Receipt>) -> bool {
         if receipt.signer() == own {

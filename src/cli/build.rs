@@ -9,9 +9,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::context::Context;
+use super::live_push::{LiveArgs, LivePush};
 use super::notify::notify;
 use super::output::{self, duration};
-use super::push::{LiveArgs, LivePush};
 use super::session::{BuildArgs, RecipeArgs, Session};
 use crate::build::{Report, Totals};
 use crate::model::{Digest, Graph, Key, NodeId, Tree};

@@ -15,6 +15,7 @@ mod install;
 mod interrupt;
 mod key;
 mod list;
+mod live_push;
 mod lock;
 mod log;
 mod log_tail;

@@ -86,7 +86,7 @@ impl Progress {
                     self.say(&summary);
                 }
             }
-            Event::Built { .. } => {}
+            Event::Built { .. } | Event::StepsBegan { .. } => {}
             Event::Warning(text) => self.say(&output::warning(&text)),
         }
     }

@@ -20,7 +20,7 @@ use anyhow::Result;
 
 pub use self::record::Record;
 use self::session::Session;
-use crate::model::{Cancel, PublicKey, StepCounts, Tree};
+use crate::model::{Cancel, Digest, PublicKey, StepCounts, Tree};
 use crate::sandbox::{self, Backend, Job, Outcome};
 use crate::store::Store;
 
@@ -34,6 +34,12 @@ pub trait Host: Sync {
 
     /// Waits for one core and `memory` bytes.
     fn reserve(&self, memory: u64, cancel: &Cancel) -> Result<Self::Slot>;
+
+    /// Tries to bring into the store a record of `command` that `holds`, and says whether it did.
+    fn import(&self, command: Digest, holds: &dyn Fn(&Record) -> bool, cancel: &Cancel) -> Result<bool>;
+
+    /// The record with this id was just made or replayed.
+    fn used(&self, record: Digest) -> Result<()>;
 
     /// The totals so far.
     fn progress(&self, counts: StepCounts);

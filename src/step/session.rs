@@ -77,7 +77,8 @@ impl<'a, H: Host> Session<'a, H> {
     fn try_serve(&self, call: &StepCall) -> Result<()> {
         let memory = memory_hint(&call.options)?;
         let command = command_digest(&call.process, self.setup.job.fixed_addresses);
-        if self.setup.use_records && self.replay(call, command)? {
+        let import = || self.host.import(command, &|record| self.holds(record), self.ended);
+        if self.setup.use_records && (self.replay(call, command)? || (import()? && self.replay(call, command)?)) {
             return Ok(());
         }
         let slot = self.host.reserve(memory, self.ended)?;
@@ -122,6 +123,10 @@ impl<'a, H: Host> Session<'a, H> {
         self.host.progress(tally.summary.counts);
     }
 
+    fn holds(&self, record: &Record) -> bool {
+        self.world.holds(record.observations.iter().map(|(path, seen)| (&path[..], seen)))
+    }
+
     fn replay(&self, call: &StepCall, command: Digest) -> Result<bool> {
         let store = self.setup.store;
         let own = store.signer()?.public_key();
@@ -132,10 +137,11 @@ impl<'a, H: Host> Session<'a, H> {
             // A record that is damaged, or whose files gc has just taken, is a miss.
             let Some(Ok(record)) = store.step(id)?.as_ref().map(Record::open) else { continue };
             if record.command == command
-                && self.world.holds(record.observations.iter().map(|(path, seen)| (&path[..], seen)))
+                && self.holds(&record)
                 && let Ok(staged) = effects::restore(&self.world, store, &record)
                 && effects::publish(&self.world, &record, &staged)?
             {
+                self.host.used(id)?;
                 let mut tally = self.tally.lock().unwrap();
                 tally.replayed_records.push(id);
                 tally.summary.replayed_from.extend((signer != own).then_some(signer));
@@ -172,7 +178,9 @@ impl<'a, H: Host> Session<'a, H> {
         if outcome.exit == Exit::Code(0) && outcome.fixed_layout {
             let files = record.files();
             batch.commit(&files)?;
-            store.add_step(command, &record.seal(store.signer()?)?, files.iter().map(Tree::digest))?;
+            let sealed = record.seal(store.signer()?)?;
+            store.add_step(command, &sealed, files.iter().map(Tree::digest))?;
+            self.host.used(sealed.id())?;
         }
         layer.keep_spares()?;
         Ok(Ran { exit: outcome.exit, record, staged, _layer: layer })

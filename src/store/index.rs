@@ -16,6 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../store-schema/001-store.sql"),
     include_str!("../../store-schema/002-audit.sql"),
     include_str!("../../store-schema/003-steps.sql"),
+    include_str!("../../store-schema/004-step-links.sql"),
 ];
 
 /// Far longer than any one transaction, which is all that a writer waits for.

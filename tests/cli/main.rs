@@ -8,6 +8,7 @@ mod cache;
 mod cache_faults;
 mod cache_gc;
 mod cache_servers;
+mod cache_steps;
 mod cache_trust;
 mod check;
 mod commands;

@@ -9,9 +9,10 @@ use crate::cache::object::{Object, ReceiptEntry};
 use crate::cache::pull::Pull;
 use crate::cache::push::open_receipt;
 use crate::cache::remote::Remote;
+use crate::cache::steps::StepSet;
 use crate::cache::transport::Folder;
 use crate::cache::trouble::Trouble;
-use crate::model::{Bundle, Cancel, Digest, Provenance, Receipt, Signed};
+use crate::model::{Bundle, Cancel, Digest, Key, Provenance, Receipt, Signed, Tree};
 use crate::store::{Frames, Scratch, Store};
 
 /// How long a pack waits for the indexes that use it.
@@ -60,8 +61,19 @@ impl Intake {
                 store.add_receipts(&receipts)?;
                 store.add_provenance(&provenance)
             }
+            Object::StepSet(id) => {
+                let set: StepSet = object.decode(bytes).map_err(damaged)?;
+                for ((command, files), record) in set.open(id).map_err(damaged)?.steps.iter().zip(&set.records) {
+                    for file in files {
+                        ensure!(store.has_blob(file.digest())?, Trouble::Missing(Object::File(file.digest())));
+                    }
+                    store.add_step(*command, record, files.iter().map(Tree::digest))?;
+                    store.link_step(Key(set.name.0), set.name, record.id())?;
+                }
+                Ok(())
+            }
             // The store's own records say all that these do.
-            Object::Signers | Object::Catalogue(_) | Object::Page(_) => Ok(()),
+            Object::Signers | Object::Catalogue(_) | Object::Page(_) | Object::StepList(..) => Ok(()),
         }
     }
 

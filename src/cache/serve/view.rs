@@ -11,8 +11,9 @@ use crate::cache::index::{Pack, Survey};
 use crate::cache::object::{Object, QUICK, ReceiptEntry};
 use crate::cache::plan::{is_close, relatives};
 use crate::cache::push::{encode_bundle, receipts_of};
+use crate::cache::steps::{self, StepList, StepSet, assemble_set};
 use crate::model::{Digest, Provenance, PublicKey, Signed};
-use crate::store::{BlobInfo, FrameBuffer, Frames, Store, Transform, encode_frame};
+use crate::store::{BlobInfo, FrameBuffer, Frames, LinkedStep, Store, Transform, encode_frame};
 
 /// How long after its index was served a pack can be asked for.
 const PACK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -21,6 +22,8 @@ const PACK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 pub struct View {
     /// The packs of the indexes that were served, and when.
     packs: Mutex<HashMap<Digest, (Arc<Pack>, Instant)>>,
+    /// The step sets of the lists that were served, with their derivation's name.
+    step_sets: Mutex<HashMap<Digest, (Digest, Vec<LinkedStep>)>>,
     builds: Mutex<Builds>,
     /// For builds of which the store knows all that it will.
     entries: Mutex<HashMap<Digest, Entry>>,
@@ -74,6 +77,13 @@ impl View {
                 store.read_frame(digest, index, &mut plain)?;
                 encode_frame(&mut plain, Transform::None, QUICK).map(Some)
             }
+            Object::StepList(name, signer) => object.encode(&self.step_list(store, name, signer)?, QUICK).map(Some),
+            Object::StepSet(id) => {
+                let Some((name, mut steps)) = self.step_sets.lock().unwrap().get(&id).cloned() else { return Ok(None) };
+                // Opened anew, so that the set's files are not kept from gc for as long as the server runs.
+                let (set, _) = assemble_set(&Store::open(store.root())?, name, &mut steps)?;
+                (set.id() == id).then(|| object.encode(&set, QUICK)).transpose()
+            }
             Object::Page(_) | Object::Latest(_) => Ok(None),
         }
     }
@@ -95,6 +105,16 @@ impl View {
         offered.extend(packs.iter().map(|pack| (pack.id(), (Arc::new(pack.clone()), Instant::now()))));
         drop(offered);
         object.encode(&survey.index(store, base, packs)?, QUICK).map(Some)
+    }
+
+    fn step_list(&self, store: &Store, name: Digest, signer: PublicKey) -> Result<StepList> {
+        let sets = steps::cut(store.steps_named(name)?.into_iter().filter(|step| step.signer == signer));
+        let listed = sets.into_iter().rev().map(|steps| {
+            let (id, entries) = (StepSet::id_of(name, steps.iter().map(|step| step.id)), StepList::entries(&steps));
+            self.step_sets.lock().unwrap().insert(id, (name, steps));
+            (id, entries)
+        });
+        Ok(StepList(listed.collect()))
     }
 
     fn builds<T>(&self, store: &Store, read: impl FnOnce(&Builds) -> T) -> Result<T> {
