@@ -11,17 +11,36 @@ const TAIL: usize = 12;
 /// Lines kept after an error, for the source line and the caret.
 const CONTEXT: usize = 3;
 
+/// Starts a line that a script wants shown even if it succeeds.
+const WARNING: &[u8] = b"cairn: warning: ";
+
+/// The first few distinct warnings that a script printed.
+pub(super) fn warnings(mut log: impl BufRead) -> io::Result<Vec<String>> {
+    let (mut found, mut raw) = (Vec::new(), Vec::new());
+    while found.len() < MAX_LINES && read_line(&mut log, &mut raw)? {
+        let text = raw.strip_prefix(WARNING).map(|text| shorten(String::from_utf8_lossy(text).trim_end()));
+        found.extend(text.filter(|text| !found.contains(text)));
+    }
+    Ok(found)
+}
+
+/// Replaces `line` with the start of the next one, if there is one.
+fn read_line(log: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    line.clear();
+    log.by_ref().take(MAX_LINE).read_until(b'\n', line)?;
+    if !line.ends_with(b"\n") {
+        log.skip_until(b'\n')?;
+    }
+    Ok(!line.is_empty())
+}
+
 /// The failed commands with their output if ninja names them, else the error lines, else the end.
 pub(super) fn summarise(mut log: impl BufRead) -> io::Result<Vec<String>> {
     let (mut ninja, mut errors, mut tail) = (Vec::new(), Vec::new(), VecDeque::new());
     let (mut in_failed_block, mut context) = (false, 0);
     let mut raw = Vec::new();
-    while log.by_ref().take(MAX_LINE).read_until(b'\n', &mut raw)? > 0 {
-        if !raw.ends_with(b"\n") {
-            log.skip_until(b'\n')?;
-        }
+    while read_line(&mut log, &mut raw)? {
         let line = console::strip_ansi_codes(&String::from_utf8_lossy(&raw)).trim_end().to_owned();
-        raw.clear();
 
         in_failed_block =
             line.starts_with("FAILED: ") || (in_failed_block && !is_progress(&line) && !line.starts_with("ninja: "));

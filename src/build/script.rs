@@ -104,6 +104,9 @@ impl Builder<'_> {
             cancel.check()?;
             return Err(self.failure(node, derivation, &job, &outcome.exit, scratch)?.into());
         }
+        for warning in log_summary::warnings(std::io::BufReader::new(fs_err::File::open(&log)?))? {
+            (self.events)(Event::Warning(format!("{}: {warning}", node.name)));
+        }
         // Not cancellable: the work is done, and keeping it takes moments.
         let batch = self.store.batch()?;
         let output = batch

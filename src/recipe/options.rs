@@ -12,6 +12,7 @@ use starlark::values::list_or_tuple::UnpackListOrTuple;
 use starlark::values::none::NoneOr;
 use starlark::values::{Heap, UnpackValue, Value};
 
+use super::sources::remote_tree;
 use super::state::{State, add};
 use super::value::TreeValue;
 use crate::model::{Fault, Node, Origin, Work};
@@ -68,16 +69,26 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
     ) -> anyhow::Result<NoneOr<TreeValue>> {
         let state = State::of(eval);
         let value = state.defines.get(name).cloned().unwrap_or_default();
+        let is_remote = value.contains("://");
+        // Options are kept in provenance, which is published.
+        let shown = match value.rsplit_once('#') {
+            _ if !is_remote => value.clone(),
+            Some((url, pin)) => format!("{}#{pin}", Origin::public_url(url)),
+            None => Origin::public_url(&value),
+        };
         let option = RecipeOption {
             kind: OptionKind::Tree,
             default: String::new(),
-            value: value.clone(),
+            value: shown.clone(),
             choices: Vec::new(),
             help: help.to_owned(),
         };
         declare(state, name, option)?;
         if value.is_empty() {
             return Ok(NoneOr::None);
+        }
+        if is_remote {
+            return remote_tree(eval, &value).with_context(|| format!("-D {name}={shown}")).map(NoneOr::Other);
         }
         let work = match value.parse() {
             _ if Path::new(&value).exists() => Work::Local(std::path::absolute(&value)?),

@@ -65,7 +65,7 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
             (Some(_), Some(_)) => bail!("give `sha256` or `unpacked_digest`, not both"),
         };
         let Some(pin) = pin else { return unpinned(eval, &shown) };
-        add(eval, Node { origin: Some(Origin::Url { urls }), ..derived(last_part(&shown), Operation::Fetch(pin), []) })
+        fetched(eval, urls, pin)
     }
 
     fn git(
@@ -84,11 +84,7 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
             _ => bail!("give either `commit`, or a branch or tag to `follow`"),
         };
         let Some(commit) = commit else { return unpinned(eval, &shown) };
-        let name = last_part(&shown).trim_end_matches(".git");
-        add(
-            eval,
-            Node { origin: Some(Origin::Git { url: url.to_owned() }), ..derived(name, Operation::Git { commit }, []) },
-        )
+        checked_out(eval, url, commit)
     }
 
     fn debian(
@@ -123,6 +119,29 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
             None => unpinned(eval, &format!("the Debian source package {name}")),
         }
     }
+}
+
+/// The tree that `git+URL#COMMIT` or an archive's `URL#sha256=HASH` names.
+pub(super) fn remote_tree(eval: &Evaluator, text: &str) -> Result<TreeValue> {
+    let (url, pin) = text.rsplit_once('#').unwrap_or((text, ""));
+    match (url.strip_prefix("git+"), pin.strip_prefix("sha256=")) {
+        (Some(url), _) if !pin.is_empty() => checked_out(eval, url, full_commit(pin)?),
+        (None, Some(hash)) => {
+            url::Url::parse(url).context("it is not a URL")?;
+            unpacked(eval, fetched(eval, vec![url.to_owned()], Pin::Sha256(hash.parse()?))?)
+        }
+        _ => bail!("a URL must say what it holds: write URL#sha256=HASH for an archive, or git+URL#COMMIT"),
+    }
+}
+
+fn fetched(eval: &Evaluator, urls: Vec<String>, pin: Pin) -> Result<TreeValue> {
+    let node = derived(last_part(&Origin::public_url(&urls[0])), Operation::Fetch(pin), []);
+    add(eval, Node { origin: Some(Origin::Url { urls }), ..node })
+}
+
+fn checked_out(eval: &Evaluator, url: &str, commit: String) -> Result<TreeValue> {
+    let node = derived(last_part(&Origin::public_url(url)).trim_end_matches(".git"), Operation::Git { commit }, []);
+    add(eval, Node { origin: Some(Origin::Git { url: url.to_owned() }), ..node })
 }
 
 fn written(eval: &Evaluator, name: &str, literal: Literal) -> Result<TreeValue> {

@@ -11,6 +11,7 @@ mod cache_servers;
 mod cache_steps;
 mod cache_trust;
 mod check;
+mod cmake;
 mod commands;
 mod debian;
 mod downloads;

@@ -68,6 +68,33 @@ fn a_tree_option_takes_a_path_or_a_digest() {
 }
 
 #[test]
+fn a_tree_option_takes_a_pinned_archive_or_commit() {
+    use crate::support::files::tar_of;
+    use crate::support::web::{Web, reply, sha256};
+    let project = Project::with_recipe(r#"a = tree_option("src") or file("default")"#);
+    let archive = || tar_of(&[("top/f", 0o644, "from an archive")]);
+    let web = Web::serve(move |_, _| reply("200 OK", &archive()));
+    let url = format!("src={}/src.tar?token=secret", web.url);
+    project.run(&["build", "a", "-D", &url]).exits(2).says("URL#sha256=HASH").never_says("secret");
+    let pinned = format!("{url}#sha256={}", sha256(&archive()).to_uppercase());
+    project.build(&["a", "-D", &pinned]);
+    assert_eq!(project.read("result/f"), "from an archive");
+    project.run(&["list", "build.star", "-D", &pinned]).ok().never_says("secret");
+
+    let commit = project.sh("git init -q up; cd up; printf git > f; git add f; git commit -qm f; git rev-parse HEAD");
+    project.build(&["a", "-D", &format!("src=git+file://{}#{commit}", project.path("up").display())]);
+    assert_eq!(project.read("result/f"), "git");
+}
+
+#[test]
+fn a_script_that_succeeds_can_warn() {
+    let project =
+        Project::with_recipe("a = run('a', 'echo quiet; echo cairn: warning: look; echo cairn: warning: look')");
+    let run = project.run(&["build", "a"]).ok().says("warning: a: look").never_says("quiet");
+    assert_eq!(run.stderr.matches("look").count(), 1);
+}
+
+#[test]
 fn a_recipe_saved_on_windows_has_the_same_keys() {
     let project = Project::with_recipe("a = run('a', '''\necho one > /out/a\necho two >> /out/a\n''')");
     project.build(&["a"]);
