@@ -28,7 +28,9 @@ fn all_of(mut reader: impl Read) -> Vec<u8> {
     bytes
 }
 
-const COMPRESSORS: [fn(&[u8]) -> Vec<u8>; 4] = [
+type Compress = fn(&[u8]) -> Vec<u8>;
+
+const COMPRESSORS: [Compress; 4] = [
     |bytes| all_of(flate2::read::GzEncoder::new(bytes, flate2::Compression::fast())),
     |bytes| all_of(bzip2::read::BzEncoder::new(bytes, bzip2::Compression::fast())),
     |bytes| zstd::encode_all(bytes, 1).unwrap(),

@@ -59,6 +59,8 @@ fn line_endings_are_kept_or_named_as_the_cause() {
     assert_eq!(patched(&crlf("a\nb\nc\n"), &crlf(EDIT)), crlf("a\nB\nc\n"));
     assert_eq!(patched("a\nb\nc\n", &format!("\u{feff}{}", crlf(EDIT))), "a\nB\nc\n");
     failure(&crlf("a\nb\nc\n"), EDIT).says("line endings differ");
+    failure("a \n\tb\nc\n", EDIT).says("only spaces or tabs differ");
+    failure("a\nb\nc\n", &EDIT.replace('\n', "\r")).says("CR alone");
 }
 
 #[test]
@@ -152,6 +154,7 @@ fn a_patch_that_is_already_applied_fails_and_says_so() {
     failure("a\nb\n", "--- a/f\n+++ b/f\n@@ -1 +1,2 @@\n a\n+b\n").says("already applied");
     failure("a\n", "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+a\n").says("already applied");
     failure("b\n", "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+a\n").says("already exists");
+    failure("b\n", "--- a/f\n+++ b/f\n@@ -0,0 +1 @@\n+a\n").says("expected to be new or empty");
     failure("", "diff --git a/e b/f\nrename from e\nrename to f\n").says("already applied");
 }
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 
 use super::stanza::Stanza;
-use crate::model::{DebianArchive, Fault, Origin};
+use crate::model::{DebianArchive, Fault};
 
 const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
@@ -55,7 +55,8 @@ impl Mirrors {
         let mut urls = Vec::new();
         for (_, url) in known.iter().filter(|(serves, _)| *serves == archive) {
             if !url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "file")) {
-                let message = format!("the mirror {:?} is not an http:, https: or file: URL", Origin::public_url(url));
+                let after_credentials = url.rsplit('@').next().unwrap_or_default();
+                let message = format!("the mirror {after_credentials:?} is not an http:, https: or file: URL");
                 return Err(Fault::usage(message).hint("write URL, debian=URL or debian-security=URL").into());
             }
             if !urls.contains(&url.as_str()) {

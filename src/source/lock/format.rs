@@ -72,6 +72,9 @@ impl LockFile {
     }
 
     fn from_text(text: &str) -> Result<Self> {
+        if text.trim().is_empty() {
+            return Ok(Self::default());
+        }
         let document: Document = match toml::from_str(text) {
             Ok(document) => document,
             Err(error) => {

@@ -154,6 +154,7 @@ impl<'a> Patcher<'a> {
         }
 
         let content = old.as_ref().map_or(Ok(Vec::new()), |old| self.read(old))?;
+        let had_content = !content.is_empty();
         let (content, rejected) = match &file.binary {
             Some(binary) => match binary.apply(&content) {
                 Some(new) => (new, Vec::new()),
@@ -166,6 +167,9 @@ impl<'a> Patcher<'a> {
         };
         if source == target && rejected.len() == file.hunks.len() && all_applied(&rejected) {
             return Ok(Plan::nothing(Outcome::AlreadyApplied(target.clone())));
+        }
+        if from_nothing && had_content {
+            return Ok(Plan::refusal(format!("{source} is expected to be new or empty, but has content")));
         }
         let mut plan = Plan::nothing(Outcome::Applied);
         if !rejected.is_empty() {
@@ -276,6 +280,7 @@ fn describe(&Rejected { index, near_line, cause }: &Rejected, path: &TreePath, m
     let trouble = match cause {
         Cause::AlreadyApplied => "is already applied".to_owned(),
         Cause::LineEndings => format!("does not match near line {near_line}: the line endings differ (CRLF and LF)"),
+        Cause::WhiteSpace => format!("does not match near line {near_line}: only spaces or tabs differ"),
         Cause::Mismatch if mode == Mode::Symlink => "does not match: the file is a symlink".to_owned(),
         Cause::Mismatch => format!("does not match near line {near_line}"),
     };

@@ -37,6 +37,7 @@ struct Edit<'a> {
 pub enum Cause {
     AlreadyApplied,
     LineEndings,
+    WhiteSpace,
     Mismatch,
 }
 
@@ -144,8 +145,20 @@ fn cause(file: &[Text], hunk: &Hunk, undo: &Edit) -> Cause {
     if !undo.before.is_empty() && undo.find(file, undo.position, 0).is_some() {
         return Cause::AlreadyApplied;
     }
-    let plain: Vec<Text> = file.iter().map(|&(text, newline)| (without_cr(text), newline)).collect();
-    let edit = Edit::new(hunk, true, false);
-    let has_cr = plain != file || hunk.lines.iter().any(|line| line.text.ends_with(b"\r"));
-    if has_cr && edit.find(&plain, edit.position, 0).is_some() { Cause::LineEndings } else { Cause::Mismatch }
+    let fits_after = |tidy: fn(&[u8]) -> &[u8]| {
+        let file: Vec<Text> = file.iter().map(|&(text, newline)| (tidy(text), newline)).collect();
+        let mut edit = Edit::new(hunk, false, false);
+        edit.before.iter_mut().for_each(|line| line.0 = tidy(line.0));
+        !edit.before.is_empty() && edit.find(&file, edit.position, 0).is_some()
+    };
+    if fits_after(|text| text) {
+        // Only where an earlier hunk has been.
+        Cause::Mismatch
+    } else if fits_after(without_cr) {
+        Cause::LineEndings
+    } else if fits_after(<[u8]>::trim_ascii) {
+        Cause::WhiteSpace
+    } else {
+        Cause::Mismatch
+    }
 }

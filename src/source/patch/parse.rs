@@ -51,6 +51,7 @@ pub fn holds_changes(text: &[u8]) -> bool {
 
 pub fn parse(text: &[u8], strip: u32) -> Result<Vec<FilePatch<'_>>> {
     ensure!(!matches!(text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]), "it is saved as UTF-16; save it as UTF-8");
+    ensure!(text.contains(&b'\n') || !text.contains(&b'\r'), "its lines end in CR alone; save it with LF");
     let mut parser = Parser { lines: without_bom(text).lines_with_terminator().collect(), at: 0, strip };
     let files = parser.files().with_context(|| format!("line {}", (parser.at + 1).min(parser.lines.len())))?;
     ensure!(!files.is_empty(), "it holds no changes in the form of a unified diff");

@@ -109,8 +109,9 @@ impl Folder<'_> {
         })?;
         ensure!(
             forgotten.is_empty(),
-            Fault::new(format!("{} does not mention {}", series.label, forgotten.join(", ")))
-                .hint("list each patch there, behind a `#` if it is not to be applied")
+            Fault::new(format!("{} does not mention {}", series.label, forgotten.join(", "))).hint(
+                "list each patch there, behind a `#` if it is to be left off, or give them to patch() one by one"
+            )
         );
         Ok(patches)
     }
