@@ -4,6 +4,8 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
+use crate::store::{LARGE_BUFFERS, SMALL_BUFFER};
+
 /// Enough to hide a distant server's delay.
 const WIDTH: usize = 16;
 
@@ -12,8 +14,28 @@ pub(super) fn map<Item: Send, Output: Send>(
     items: impl IntoIterator<Item = Item>,
     work: impl Fn(Item) -> Result<Output> + Sync,
 ) -> Result<Vec<Output>> {
-    let items = Vec::from_iter(items);
-    let helpers = items.len().min(WIDTH).saturating_sub(1);
+    map_on(WIDTH, Vec::from_iter(items), &work)
+}
+
+/// As [`map`], but in no order, and with few threads for the large pieces: the allocator keeps
+/// for each thread the most that it has used.
+pub(super) fn pieces<Item: Send, Output: Send>(
+    items: impl IntoIterator<Item = Item>,
+    size: impl Fn(&Item) -> u64,
+    work: impl Fn(Item) -> Result<Output> + Sync,
+) -> Result<Vec<Output>> {
+    let (large, small) = items.into_iter().partition(|item| size(item) > SMALL_BUFFER);
+    let mut outputs = map_on(LARGE_BUFFERS, large, &work)?;
+    outputs.extend(map_on(WIDTH, small, &work)?);
+    Ok(outputs)
+}
+
+fn map_on<Item: Send, Output: Send>(
+    threads: usize,
+    items: Vec<Item>,
+    work: &(impl Fn(Item) -> Result<Output> + Sync),
+) -> Result<Vec<Output>> {
+    let helpers = items.len().min(threads).saturating_sub(1);
     let queue = Mutex::new(items.into_iter().enumerate());
     let done = Mutex::new(Vec::new());
     let next = || queue.lock().unwrap().next();

@@ -24,6 +24,8 @@ pub(super) struct Pull<'a> {
     pub store: &'a Store,
     pub cancel: &'a Cancel,
     pub progress: Progress<'a>,
+    /// Whether a directory is likely to be laid out next.
+    pub for_use: bool,
 }
 
 /// A pack, and those of its files that the store lacks.
@@ -32,6 +34,15 @@ type WantedPack = (Pack, HashSet<Digest>);
 enum Piece<'a> {
     Pack(&'a WantedPack),
     Frame(Frames, u64, &'a Arriving<'a>),
+}
+
+impl Piece<'_> {
+    fn size(&self) -> u64 {
+        match self {
+            Self::Pack((pack, _)) => pack.size(),
+            Self::Frame(file, index, _) => file.size_of(*index),
+        }
+    }
 }
 
 impl Pull<'_> {
@@ -63,7 +74,7 @@ impl Pull<'_> {
 
     pub fn file(&self, file: Frames) -> Result<()> {
         let top = Tree::File { digest: file.digest, size: file.size, executable: false };
-        self.in_batch(&top, |batch| self.download(batch, &[], &[file]))
+        self.in_batch(&top, |batch| self.download(batch, &[], &[file], false))
     }
 
     /// False: `index` does not exist.
@@ -89,7 +100,7 @@ impl Pull<'_> {
                 Ok(stored.is_none())
             })?;
             drop(sizes);
-            self.download(batch, &choose_packs(&mut tree, packed)?, &large)?;
+            self.download(batch, &choose_packs(&mut tree, packed)?, &large, self.for_use)?;
             directories.into_iter().try_for_each(|digest| batch.put_directory(&tree.directory(digest)?).map(drop))
         })?;
         Ok(true)
@@ -105,24 +116,25 @@ impl Pull<'_> {
         }
     }
 
-    fn download(&self, batch: &Batch, packs: &[WantedPack], files: &[Frames]) -> Result<()> {
+    fn download(&self, batch: &Batch, packs: &[WantedPack], files: &[Frames], for_use: bool) -> Result<()> {
         let sizes = packs.iter().map(|(pack, _)| pack.size()).chain(files.iter().map(|file| file.size));
         let (total, arrived) = (sizes.fold(0, u64::saturating_add), AtomicU64::new(0));
         ensure!(total <= LARGEST_PULL, Trouble::Failed(format!("it offers {total} bytes as one tree")));
-        let arriving = Vec::from_iter(files.iter().map(|&file| (file, Arriving::new(batch, file))));
+        let arriving = files.iter().map(|&file| Ok((file, Arriving::new(batch, file, for_use)?)));
+        let arriving = arriving.collect::<Result<Vec<_>>>()?;
         let frames = arriving
             .iter()
             .flat_map(|(file, arriving)| (0..file.count()).map(move |index| Piece::Frame(*file, index, arriving)));
-        parallel::each(packs.iter().map(Piece::Pack).chain(frames), |piece| {
-            let size = match piece {
-                Piece::Pack((pack, wanted)) => self.pack(batch, pack, wanted).map(|()| pack.size())?,
-                Piece::Frame(file, index, arriving) => {
-                    self.frame(file, index, arriving).map(|()| file.size_of(index))?
-                }
-            };
+        parallel::pieces(packs.iter().map(Piece::Pack).chain(frames), Piece::size, |piece| {
+            let size = piece.size();
+            match piece {
+                Piece::Pack((pack, wanted)) => self.pack(batch, pack, wanted)?,
+                Piece::Frame(file, index, arriving) => self.frame(file, index, arriving)?,
+            }
             (self.progress)(arrived.fetch_add(size, Ordering::Relaxed) + size, Some(total));
             Ok(())
-        })
+        })?;
+        Ok(())
     }
 
     fn pack(&self, batch: &Batch, pack: &Pack, wanted: &HashSet<Digest>) -> Result<()> {

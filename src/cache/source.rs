@@ -65,7 +65,8 @@ impl Source {
     }
 
     pub fn fetch(&self, store: &Store, tree: &Tree, cancel: &Cancel, progress: Progress) -> Result<bool> {
-        Ok(store.hold(tree)? || self.or_miss(Pull { remote: &self.remote, store, cancel, progress }.tree(tree))?)
+        Ok(store.hold(tree)?
+            || self.or_miss(Pull { remote: &self.remote, store, cancel, progress, for_use: true }.tree(tree))?)
     }
 
     /// Adds to the store what `trusted` signed for `key`, and for the other stages of the same builds.

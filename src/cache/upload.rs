@@ -26,6 +26,15 @@ enum Piece<'a> {
     Frame(Frames, u64, Transform),
 }
 
+impl Piece<'_> {
+    fn size(&self) -> u64 {
+        match self {
+            Self::Pack(pack) => pack.size(),
+            Self::Frame(file, index, _) => file.size_of(*index),
+        }
+    }
+}
+
 impl Upload<'_> {
     /// Sends each tree, under the name of its stage. Gives the names of those that neither side has.
     pub fn trees<'t>(&self, trees: impl IntoIterator<Item = (&'t str, &'t Tree)>) -> Result<Vec<&'t str>> {
@@ -72,17 +81,26 @@ impl Upload<'_> {
     fn pieces(&self, plans: &[Plan], files: &HashSet<Frames>) -> Result<()> {
         let packs: HashMap<_, _> =
             plans.iter().flat_map(|plan| &plan.new_packs).map(|pack| (pack.id(), pack)).collect();
-        let frames = parallel::map(files, |&file| {
-            let transform = self.inspect(file)?;
-            Ok((0..file.count()).map(move |index| Piece::Frame(file, index, transform)))
-        })?;
-        parallel::each(packs.into_values().map(Piece::Pack).chain(frames.into_iter().flatten()), |piece| match piece {
-            // A push that was cut off has left some.
-            Piece::Pack(pack) if self.has(Object::Pack(pack.id()))? => Ok(()),
-            Piece::Frame(file, index, _) if file.count() > 1 && self.has(Object::Frame(file.digest, index))? => Ok(()),
+        let frames = parallel::pieces(
+            files,
+            |file| file.size,
+            |&file| {
+                let transform = self.inspect(file)?;
+                Ok((0..file.count()).map(move |index| Piece::Frame(file, index, transform)))
+            },
+        )?;
+        let missing =
+            parallel::map(packs.into_values().map(Piece::Pack).chain(frames.into_iter().flatten()), |piece| {
+                // A push that was cut off has left some.
+                let is_there = match piece {
+                    Piece::Pack(pack) => self.has(Object::Pack(pack.id()))?,
+                    Piece::Frame(file, index, _) => file.count() > 1 && self.has(Object::Frame(file.digest, index))?,
+                };
+                Ok((!is_there).then_some(piece))
+            })?;
+        parallel::pieces(missing.into_iter().flatten(), Piece::size, |piece| match piece {
             Piece::Pack(pack) => {
                 let mut buffer = FrameBuffer::take(pack.size());
-                self.cancel.check()?;
                 self.remote.upload(
                     Object::Pack(pack.id()),
                     pack.encode(self.store, THOROUGH, &mut buffer)?,
@@ -91,17 +109,17 @@ impl Upload<'_> {
             }
             Piece::Frame(file, index, transform) => {
                 let mut buffer = FrameBuffer::take(file.size_of(index));
-                self.cancel.check()?;
                 self.store.read_frame(file.digest, index, &mut buffer)?;
                 let stored = encode_frame(&mut buffer, transform, THOROUGH)?;
                 self.remote.upload(Object::Frame(file.digest, index), stored, self.cancel)
             }
-        })
+        })?;
+        Ok(())
     }
 
     /// Reads all of a file before any of it is sent, so that no frame of a damaged one gets out.
     fn inspect(&self, file: Frames) -> Result<Transform> {
-        let mut buffer = FrameBuffer::take(file.size);
+        let mut buffer = Vec::new();
         let mut reader = self.store.open_file(file.digest)?;
         let mut transform = None;
         while reader.by_ref().take(1 << 20).read_to_end(&mut buffer)? > 0 {

@@ -11,9 +11,9 @@ use zstd::zstd_safe::{self, CParameter};
 pub const FRAME_SIZE: u64 = 16 << 20;
 
 /// How many frames a process works on at once. This bounds its memory, whatever the number of cores.
-const LARGE_BUFFERS: usize = 4;
+pub const LARGE_BUFFERS: usize = 4;
 /// Buffers up to this size are not counted.
-const SMALL_BUFFER: u64 = 1 << 20;
+pub const SMALL_BUFFER: u64 = 1 << 20;
 
 /// What is done to the bytes before they are compressed. It is a frame's first byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,9 +2,10 @@
 //!
 //! Such a blob is its frames in any order, then for each frame its offset and length as two `u64`.
 
-use std::fs::File;
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,11 +14,17 @@ use rayon::prelude::*;
 
 use super::blobs::{ALTERED, BlobInfo, SMALL_FILE, Stored, damaged};
 use super::frame::{FRAME_SIZE, FrameBuffer, decode_frame};
-use super::pack_writer::{Content, PackFile};
-use super::{Batch, Store};
+use super::pack_writer::{Content, PackFile, start_write_back};
+use super::{Batch, Scratch, Store};
 use crate::model::Digest;
 
 const TABLE_ROW: u64 = 16;
+/// The name of a plain copy in its scratch folder.
+const PLAIN: &str = "plain";
+
+/// Files that this process wrote out as they arrived. Each is moved into the first tree that is laid out
+/// with it, which spares decoding it twice.
+pub(super) type PlainCopies = Mutex<HashMap<Digest, Scratch>>;
 
 /// A file's content, seen as a row of frames. An empty file has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +82,7 @@ pub struct Arriving<'a> {
     batch: &'a Batch<'a>,
     file: Frames,
     state: Mutex<Arrived>,
+    plain_copy: Mutex<Option<Scratch>>,
 }
 
 #[derive(Default)]
@@ -86,14 +94,19 @@ struct Arrived {
 }
 
 impl<'a> Arriving<'a> {
-    pub fn new(batch: &'a Batch<'a>, file: Frames) -> Self {
-        Self { batch, file, state: Mutex::default() }
+    pub fn new(batch: &'a Batch<'a>, file: Frames, will_be_laid_out: bool) -> Result<Self> {
+        let plain_copy = (will_be_laid_out && file.size > SMALL_FILE).then(|| batch.store().scratch()).transpose()?;
+        Ok(Self { batch, file, state: Mutex::default(), plain_copy: plain_copy.into() })
     }
 
     /// Takes a frame that [`Frames::decode`] accepted. False: it was the last, and the file's digest is wrong.
     pub fn put(&self, index: u64, frame: &[u8], plain: &[u8], hash: FrameHash) -> Result<bool> {
         if self.file.size <= SMALL_FILE {
             return Ok(self.batch.put_bytes(plain, false)?.digest() == self.file.digest);
+        }
+        let copy = self.plain_copy.lock().unwrap().as_ref().map(|folder| folder.path().join(PLAIN));
+        if let Some(path) = copy {
+            write_frame(&fs_err::OpenOptions::new().create(true).write(true).open(path)?, index, plain)?;
         }
         let mut arrived = self.state.lock().unwrap();
         let pack = arrived.pack.take().map_or_else(|| self.batch.packs.new_file(), Ok)?;
@@ -118,8 +131,16 @@ impl<'a> Arriving<'a> {
             self.batch.packs.keep(pack, content, arrived.length + table.len() as u64);
             Ok(())
         })?;
+        let copy = self.plain_copy.lock().unwrap().take().map(|copy| (digest, copy));
+        self.batch.store().plain_copies.lock().unwrap().extend(copy);
         Ok(true)
     }
+}
+
+fn write_frame(file: &fs_err::File, index: u64, plain: &[u8]) -> Result<()> {
+    let offset = index * FRAME_SIZE;
+    file.file().write_all_at(plain, offset).with_context(|| format!("cannot write {}", file.path().display()))?;
+    start_write_back(file.file(), offset, plain.len())
 }
 
 impl BlobInfo {
@@ -169,20 +190,26 @@ impl Store {
         }
     }
 
-    /// Writes a file's bytes into the empty `target`, with a thread for each frame that it is kept in.
-    pub(super) fn fill_file(&self, digest: Digest, size: u64, target: &mut File) -> Result<()> {
+    /// Makes `path` a file with this content, with a thread for each frame that it is kept in.
+    pub(super) fn create_file(&self, digest: Digest, size: u64, path: &Path) -> Result<fs_err::File> {
+        let mut target = fs_err::File::create_new(path)?;
         let large = (size > SMALL_FILE).then(|| self.locate(digest)).transpose()?;
         let Some((blob, stored)) = large.filter(|(blob, _)| blob.is_framed()) else {
-            return self.copy_file(digest, size, target);
+            return self.copy_file(digest, size, &mut target).map(|()| target);
         };
+        let copy = path.starts_with(&self.root).then(|| self.plain_copies.lock().unwrap().remove(&digest));
+        if let Some(copy) = copy.flatten() {
+            fs_err::rename(copy.path().join(PLAIN), path)?;
+            return Ok(fs_err::File::open(path)?);
+        }
         let hashes = (0..blob.frames().count()).into_par_iter().map(|index| {
             let mut plain = FrameBuffer::take(FRAME_SIZE);
             let hash = stored.decode(&blob, index, &mut plain)?;
-            target.write_all_at(&plain, index * FRAME_SIZE)?;
+            write_frame(&target, index, &plain)?;
             Ok(hash)
         });
         ensure!(blob.frames().matches(&hashes.collect::<Result<Vec<_>>>()?), damaged(digest, ALTERED));
-        Ok(())
+        Ok(target)
     }
 }
 

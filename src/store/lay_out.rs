@@ -40,9 +40,7 @@ impl Store {
         cancel.check()?;
         match tree {
             Tree::File { digest, size, executable } => {
-                let mut file = fs_err::File::create_new(path)?;
-                self.fill_file(*digest, *size, file.file_mut())
-                    .with_context(|| format!("cannot write {}", path.display()))?;
+                let file = self.create_file(*digest, *size, path)?;
                 file.set_permissions(Permissions::from_mode(access.mode(*executable)))?;
                 Ok(futimens(file.file(), &FIXED_TIME, &FIXED_TIME)?)
             }

@@ -42,7 +42,7 @@ pub use batch::Batch;
 pub use blobs::BlobInfo;
 pub use disk::{Scratch, remove_all};
 pub use editor::{Editor, Found};
-pub use frame::{FRAME_SIZE, FrameBuffer, Transform, decode_frame, encode_frame};
+pub use frame::{FRAME_SIZE, FrameBuffer, LARGE_BUFFERS, SMALL_BUFFER, Transform, decode_frame, encode_frame};
 pub use framed::{Arriving, Frames};
 pub use gc::{GcPolicy, GcReport};
 pub use import::{Filter, digest_path};
@@ -71,6 +71,7 @@ pub struct Store {
     signer: OnceLock<Signer>,
     /// Where `signer` was read from, if that is outside the store.
     key_file: Option<PathBuf>,
+    plain_copies: framed::PlainCopies,
 }
 
 impl Store {
@@ -90,7 +91,14 @@ impl Store {
             for folder in [PACKS, CHECKOUTS, OUTPUTS, LEASES, FAILED] {
                 fs_err::create_dir_all(root.join(folder))?;
             }
-            Ok(Self { root, lease: lease::Lease::default(), index, signer: OnceLock::new(), key_file: None })
+            Ok(Self {
+                root,
+                lease: lease::Lease::default(),
+                index,
+                signer: OnceLock::new(),
+                key_file: None,
+                plain_copies: Default::default(),
+            })
         };
         // SQLite reports a full disk at this point only as an I/O error.
         let is_full = || nix::sys::statvfs::statvfs(root).is_ok_and(|disk| disk.blocks_available() < 16);

@@ -57,13 +57,13 @@ impl PackFile {
         let mut file = fs_err::OpenOptions::new().create(true).append(true).open(&self.path)?;
         let start = file.metadata()?.len();
         file.write_all(bytes)?;
-        start_write_back(file.file(), start)
+        start_write_back(file.file(), start, bytes.len())
     }
 }
 
-/// Leaves little for the sync of what was just written from `offset` on. Dirty pages stay cached.
-fn start_write_back(file: &std::fs::File, offset: u64) -> Result<()> {
-    Ok(posix_fadvise(file, offset.cast_signed(), 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
+/// Leaves little for the sync of what was just written. Dirty pages stay cached.
+pub(super) fn start_write_back(file: &std::fs::File, offset: u64, length: usize) -> Result<()> {
+    Ok(posix_fadvise(file, offset.cast_signed(), length as i64, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
 }
 
 impl Drop for PackFile {
@@ -129,7 +129,7 @@ impl<'store> PackWriter<'store> {
         } else {
             let mut file = pack.create()?;
             file.write_all(&filling.bytes)?;
-            start_write_back(file.file(), 0)?;
+            start_write_back(file.file(), 0, filling.bytes.len())?;
             self.written.lock().unwrap().files.push((pack, filling.bytes.len() as u64));
             filling.bytes.clear();
         }

@@ -110,6 +110,9 @@ fn a_file_of_several_frames_survives_two_hops() {
     assert_eq!(third.build(&["big", "--cache", &far, "--trust", &trust])["built"], 0);
     assert_eq!(cairn::store::digest_path(&third.path("result")).unwrap().digest().to_string(), built);
     third.run(&["verify"]).ok();
+    // That copy was written as the frames arrived. This one is made from the stored frames.
+    third.run(&["install", "big", "installed", "--trust", &trust]).ok();
+    assert_eq!(cairn::store::digest_path(&third.path("installed")).unwrap().digest().to_string(), built);
 
     // Each frame is sound by itself; only the file's digest shows that two have changed places.
     let frames = files(&far, "frames");

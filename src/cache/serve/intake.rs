@@ -89,7 +89,7 @@ impl Intake {
         }
         // Opened anew, so that gc is not kept from an upload for as long as the server runs.
         let store = &Store::open(store.root())?;
-        run(&Pull { remote: &self.waiting, store, cancel, progress: &|_, _| {} })
+        run(&Pull { remote: &self.waiting, store, cancel, progress: &|_, _| {}, for_use: false })
     }
 
     fn sweep(&self, cancel: &Cancel) -> Result<()> {
