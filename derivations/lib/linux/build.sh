@@ -1,0 +1,17 @@
+#!/bin/sh
+# Usage: build.sh JOBS
+# Builds a kernel with the tools in /in/toolchain, if there is one.
+set -eu
+# shellcheck source=derivations/lib/linux/kbuild.sh
+. /in/kbuild.sh
+
+# Without /usr/local/bin, so that a missing tool is not quietly replaced by Debian's.
+[ ! -e /in/toolchain ] || PATH=/in/toolchain/bin:/usr/bin
+KBUILD_BUILD_TIMESTAMP=$(date -u -d "@$SOURCE_DATE_EPOCH")
+export KBUILD_BUILD_TIMESTAMP
+
+configure
+kbuild -j "$1"
+cp /build/kernel/vmlinux /out
+cp /build/kernel/.config /out/config
+cp "/build/kernel/$(kbuild -s image_name)" /out/image

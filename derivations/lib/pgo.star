@@ -1,0 +1,56 @@
+"""Profile-guided optimisation, with clang's IR instrumentation, of any C or C++ program."""
+
+load("flags.star", "with_flags")
+load("training.star", "train")
+
+def _derivation(name, build, flags, inputs = {}):
+    env = with_flags(build.get("env", {}), {"CFLAGS": flags, "CXXFLAGS": flags, "LDFLAGS": flags})
+    return derivation(**(build | {"name": name, "env": env, "inputs": build.get("inputs", {}) | inputs}))
+
+def pgo_instrument(name, build, flags = []):
+    """Builds a program that writes a raw profile under `pgo_train`."""
+    return _derivation(name, build, flags + ["-fprofile-generate=/dev/shm/raw"])
+
+def pgo_train(name, instrumented, workload):
+    """Returns struct(shards, merged), where `merged` is the .profdata file."""
+    return train(name, instrumented, workload, local("pgo/merge.sh"))
+
+def pgo_optimize(name, build, profile, flags = []):
+    """Builds a program with `profile`, and fails if that does not fit most of its functions."""
+    use = [
+        "-fprofile-use=/in/pgo-profile",
+        # The warnings that pgo/use.sh counts.
+        "-Wbackend-plugin",
+        "-Wno-error=backend-plugin",
+        "-Xclang=-mllvm",
+        "-Xclang=-pgo-warn-missing-function",
+        "-Xclang=-mllvm",
+        "-Xclang=-no-pgo-warn-mismatch-comdat-weak=false",
+    ]
+    return _derivation(
+        name,
+        build | {"script": "sh /in/pgo-use.sh " + shell_quote(build["script"])},
+        flags + use,
+        {"pgo-profile": profile, "pgo-use.sh": local("pgo/use.sh")},
+    )
+
+def pgo(name, build, workload, profile = None, optimized_flags = []):
+    """Instruments, trains and rebuilds a program. Returns struct(instrumented, shards, profile, optimized).
+
+    Args:
+      name: the start of each derivation's name.
+      build: the arguments of `derivation` but for `name`, as a dict. Its root comes from `llvm_root`.
+        Its script must pass CFLAGS or CXXFLAGS, and LDFLAGS, to clang, and leave the program unstripped.
+      workload: from `workload` in training.star.
+      profile: a .profdata file to use in place of training.
+      optimized_flags: more compile and link flags for the last build alone, such as -flto=thin.
+    """
+    instrumented = pgo_instrument(name + "-pgo-instrumented", build)
+    training = pgo_train(name + "-pgo-profile", instrumented, workload)
+    profile = profile or training.merged
+    return struct(
+        instrumented = instrumented,
+        shards = training.shards,
+        profile = profile,
+        optimized = pgo_optimize(name + "-pgo", build, profile, optimized_flags),
+    )
