@@ -40,6 +40,8 @@ pub struct Settings {
     /// For scripts whose recipe sets none.
     pub timeout: Option<Duration>,
     pub use_steps: bool,
+    /// Let no receipt stand in for anything but a download, and leave the store's choice of receipts alone.
+    pub run_again: bool,
     /// Show scripts their folders in another order.
     pub reverse_listings: bool,
 }

@@ -101,7 +101,8 @@ impl Builder<'_> {
     /// The receipt to use for `key` among those in the store, under today's trust.
     pub(super) fn chosen_receipt(&self, node: &Node, key: Key) -> Result<Option<Signed<Receipt>>> {
         let receipts = self.store.receipts_for_key(key)?;
-        if receipts.is_empty() {
+        let is_download = node.derivation().is_some_and(|derivation| derivation.operation.is_download());
+        if receipts.is_empty() || (self.settings.run_again && !is_download) {
             return Ok(None);
         }
         let chosen = self.caches.trust().choose(self.store.signer()?.public_key(), &receipts);
@@ -136,7 +137,7 @@ impl Builder<'_> {
             return Ok(Resolved::by(receipt.clone(), How::Reused));
         }
         let receipt = self.store.signer()?.sign(self.run(graph, id, derivation, cancel)?);
-        self.store.choose_receipt(&receipt)?;
+        if self.settings.run_again { self.store.add_receipt(&receipt) } else { self.store.choose_receipt(&receipt) }?;
         self.report_conflicts(node, &receipt, earlier.as_slice());
         (self.events)(Event::Built { name: node.name.clone(), receipt: receipt.clone() });
         Ok(Resolved::by(receipt, How::Built))

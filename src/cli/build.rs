@@ -13,6 +13,7 @@ use super::live_push::{LiveArgs, LivePush};
 use super::notify::notify;
 use super::output::{self, duration};
 use super::session::{BuildArgs, RecipeArgs, Session};
+use super::table::print_rows;
 use crate::build::{Report, Totals};
 use crate::model::{Digest, Graph, Key, NodeId, Tree};
 use crate::recipe::Target;
@@ -68,6 +69,7 @@ struct WouldBuild {
     name: String,
     key: Option<Key>,
     estimate_ms: Option<u64>,
+    reasons: Vec<String>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
@@ -144,12 +146,15 @@ fn summarise(session: &Session, graph: &Graph, targets: &[Target], report: &Repo
 fn dry_run(args: &Args, session: &Session, graph: &Graph, targets: &[Target]) -> Result<ExitCode> {
     let nodes: Vec<NodeId> = targets.iter().map(|target| target.node).collect();
     let report = session.plan(graph, &nodes)?;
+    let named = targets.iter().map(|target| (target.name.as_str(), target.node));
+    let mut reasons = crate::audit::diff::reasons(&session.store, graph, named, &report)?;
     let mut would_build = Vec::new();
     for planned in report.planned.iter().filter(|planned| graph[planned.node].is_script()) {
         let name = graph[planned.node].name.clone();
         let estimate = session.store.latest_attempt(&name)?.and_then(|attempt| attempt.duration);
         let key = planned.derivation.as_ref().map(|derivation| derivation.key());
-        would_build.push(WouldBuild { name, key, estimate_ms: estimate.map(|time| time.as_millis() as u64) });
+        let reasons = reasons.remove(&planned.node).unwrap_or_default();
+        would_build.push(WouldBuild { name, key, estimate_ms: estimate.map(|time| time.as_millis() as u64), reasons });
     }
     if args.json {
         output::json(&Summary { would_build: Some(would_build), ..summarise(session, graph, targets, &report) })?;
@@ -163,9 +168,10 @@ fn dry_run(args: &Args, session: &Session, graph: &Graph, targets: &[Target]) ->
         1 => out!("would download 1 file"),
         count => out!("would download {count} files"),
     }
-    for WouldBuild { name, estimate_ms, .. } in would_build {
+    for WouldBuild { name, estimate_ms, reasons, .. } in would_build {
         let estimate = estimate_ms.map(|ms| format!(" (last time {})", duration(Duration::from_millis(ms))));
         out!("would build {name}{}", estimate.unwrap_or_default());
+        print_rows(&Vec::from_iter(reasons.into_iter().map(|reason| (String::new(), reason))))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,10 +5,12 @@ mod output;
 
 mod add;
 mod build;
+mod bundle;
 mod caches;
 mod check;
 mod config;
 mod context;
+mod diff;
 mod doctor;
 mod gc;
 mod install;
@@ -22,12 +24,16 @@ mod log_tail;
 mod notify;
 mod progress;
 mod push;
+mod question;
+mod rebuild;
 mod serve;
 mod session;
 mod shell;
 mod show;
 mod stage;
+mod table;
 mod verify;
+mod why;
 
 use std::process::ExitCode;
 
@@ -66,6 +72,14 @@ enum Command {
     Shell(shell::Args),
     /// Build a target again, varying what must not matter, and compare
     Check(check::Args),
+    /// Say which inputs produced a file, or what an input went into
+    Why(why::Args),
+    /// Give the root causes of the difference between two builds
+    Diff(diff::Args),
+    /// Build a file again from its receipts, and confirm the same bytes
+    Rebuild(rebuild::Args),
+    /// Write a release's provenance bundle, source bundle, attestations and bill of materials
+    Bundle(bundle::Args),
     /// Print the public key with which this store signs
     Key(key::Args),
     /// Upload built targets to a cache
@@ -99,6 +113,10 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Log(args) => log::run(args, context),
         Command::Shell(args) => shell::run(args, context),
         Command::Check(args) => check::run(args, context),
+        Command::Why(args) => why::run(args, context),
+        Command::Diff(args) => diff::run(args, context),
+        Command::Rebuild(args) => rebuild::run(args, context),
+        Command::Bundle(args) => bundle::run(args, context),
         Command::Key(args) => key::run(args, context),
         Command::Push(args) => push::run(args, context),
         Command::Serve(args) => serve::run(args, context),

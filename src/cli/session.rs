@@ -102,6 +102,7 @@ impl Session {
             },
             timeout: args.timeout,
             use_steps: true,
+            run_again: false,
             reverse_listings: false,
         };
         Ok(Self {

@@ -3,6 +3,9 @@
 mod support;
 
 mod archives;
+mod audit;
+mod audit_diff;
+mod audit_release;
 mod build;
 mod cache;
 mod cache_faults;

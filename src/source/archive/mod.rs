@@ -49,7 +49,7 @@ impl Sources<'_> {
         self.store.add(|batch| self.unpack_into(batch, input))
     }
 
-    pub(super) fn unpack_into(&self, batch: &Batch, input: impl Read) -> Result<Tree> {
+    pub(crate) fn unpack_into(&self, batch: &Batch, input: impl Read) -> Result<Tree> {
         let mut editor = build_tree(batch, |visit| self.read_archive(input, visit))?;
         editor.strip_lone_folder()?;
         editor.finish(batch)

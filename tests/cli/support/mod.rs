@@ -1,5 +1,6 @@
 //! A project folder with a store of its own, and cairn run in it.
 
+pub mod audit;
 pub mod backends;
 pub mod cache;
 pub mod files;
