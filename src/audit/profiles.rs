@@ -1,7 +1,7 @@
 //! The profiles in a build and what trained them.
 //!
-//! A profile is an input whose name ends in `profile`. Training is a script with fixed addresses, or one
-//! that is marked as not reproducible, as sampling is.
+//! A profile is an input whose name ends in `profile`. Training is a script that has an input whose name
+//! starts with `train`, has fixed addresses, or is marked as not reproducible, as sampling is.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,7 +33,7 @@ pub struct OtherBuild {
 #[derive(Debug, Default, Serialize)]
 pub struct Training {
     pub trained_by: Vec<String>,
-    /// What those stages were given, apart from their root and the recipe's own files.
+    /// What those stages were given, apart from their root and the recipe's own scripts.
     pub trained_on: BTreeSet<String>,
 }
 
@@ -74,7 +74,8 @@ fn taken_from(chain: &Chain, position: usize) -> &Link {
 }
 
 fn is_training(link: &Link) -> bool {
-    link.script().is_some_and(|(script, _)| script.fixed_addresses || !script.reproducible)
+    let is_named_so = link.stage.inputs.keys().any(|name| name.starts_with("train"));
+    link.script().is_some_and(|(script, _)| is_named_so || script.fixed_addresses || !script.reproducible)
 }
 
 struct Trainers<'a> {
@@ -107,7 +108,8 @@ impl<'a> Trainers<'a> {
             }
             training.trained_by.push(link.stage.name.clone());
             let inputs = link.stage.materials().map(|input| &self.chain.links[input]);
-            let workload = inputs.filter(|input| input.source().is_none_or(|source| source.kind != SourceKind::Recipe));
+            let is_recipes = |input: &Link| input.source().is_some_and(|source| source.kind == SourceKind::Recipe);
+            let workload = inputs.filter(|input| input.stage.output.is_directory() || !is_recipes(input));
             training.trained_on.extend(workload.map(|input| input.stage.name.clone()));
         }
         training.trained_by.reverse();

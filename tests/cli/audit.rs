@@ -116,14 +116,15 @@ fn a_receipt_that_is_changed_or_missing_in_a_cache_is_named() {
     let (project, auditor) = (toolchain(), Project::new());
     let (cc, cache) = (build_copy(&project, "cc", &[]), project.path("cache").display().to_string());
     project.run(&["push", "compiler", "--to", &cache]).ok();
+    // A frame: a zero, then zstd.
     let stored = files(&cache, "bundles").remove(0);
-    let sound = Bundle::decode(&zstd::decode_all(&std::fs::read(&stored).unwrap()[..]).unwrap()).unwrap();
+    let sound = Bundle::decode(&zstd::decode_all(&std::fs::read(&stored).unwrap()[1..]).unwrap()).unwrap();
     let is_merge = |payload: &[u8]| String::from_utf8_lossy(payload).contains("cat /in/shards");
     let position = sound.receipts.iter().position(|receipt| is_merge(&receipt.payload)).unwrap();
     let why = |change: &dyn Fn(&mut Bundle)| {
         let mut bundle = sound.clone();
         change(&mut bundle);
-        std::fs::write(&stored, zstd::bulk::compress(&bundle.encode(), 1).unwrap()).unwrap();
+        std::fs::write(&stored, [vec![0], zstd::bulk::compress(&bundle.encode(), 1).unwrap()].concat()).unwrap();
         auditor.run(&["why", &cc, "--cache", &cache, "--trust", &key(&project)])
     };
     why(&|_| ()).ok();
@@ -155,13 +156,9 @@ fn uses_lists_what_an_input_went_into_and_nothing_else() {
     };
     let all = "compiler instrumented merged train-1 train-2 train-3";
     project.sh("cp patches/2-second.patch renamed");
-    for input in [
-        "renamed",
-        "2-second.patch",
-        "zlib1g",
-        "clang-22=22.1.8-1",
-        &project.sh("sha256sum < downloads/* | head -c 64"),
-    ] {
+    for input in
+        ["renamed", "2-second.patch", "zlib1g", "clang-22=22.1.8-1", &project.sh("sha256sum downloads/* | head -c 64")]
+    {
         assert_eq!(names(input), all, "{input}");
     }
     assert_eq!(names("kernel"), "compiler merged train-1 train-2 train-3");

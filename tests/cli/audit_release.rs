@@ -53,7 +53,7 @@ fn an_unpacked_program_is_verified_and_rebuilt_from_the_bundles_alone() {
 
     auditor.run(&["rebuild", "compiler/bin/cc"]).exits(1).says("--sources");
     let rebuilt = auditor.run(&["rebuild", "compiler.tar", "--sources", "dist.sources.tar.zst", "--json"]).ok().json();
-    assert_eq!((&rebuilt["same"], &rebuilt["scripts_run"]), (&json!(true), &json!(7)));
+    assert_eq!((&rebuilt["same"], &rebuilt["scripts_run"]), (&json!(true), &json!(8)));
     auditor.run(&["why", "compiler/bin/cc"]).ok().says("; 2 builders agree");
 }
 

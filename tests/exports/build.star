@@ -13,5 +13,5 @@ def _run(name, script, **more):
 option("label", default = _MARKUP)
 _source = patch(tree({"text": file("hello\n")}, name = "source"), local("patches"))
 _instrumented = _run(_MARKUP, "echo \"$CFLAGS\"; cp /in/src/text /out", inputs = {"src": _source}, env = {"CFLAGS": _MARKUP})
-_profile = _run("train", "sleep 1; wc /in/program/text > /out/profile", inputs = {"program": _instrumented}, fixed_addresses = True)
+_profile = _run("train", "sleep 1; wc /in/program/text > /out/profile", inputs = {"program": _instrumented, "training": _source})
 program = _run("program", "cat /in/src/text /in/profile/profile > /out/program", inputs = {"src": _source, "profile": _profile})

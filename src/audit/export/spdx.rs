@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Artifact, purl};
 use crate::audit::{Chain, Source, SourceKind};
-use crate::model::{Digest, Sha256, Tree, input};
+use crate::model::{Digest, Sha256, input};
 
 const TOP: &str = "SPDXRef-output";
 const UNKNOWN: &str = "NOASSERTION";
@@ -14,13 +14,13 @@ const UNKNOWN: &str = "NOASSERTION";
 /// The same build always gives the same document: its date is the build's.
 pub fn spdx(chain: &Chain, artifacts: &[Artifact]) -> Value {
     let top = chain.top().stage.output.digest();
-    let mut packages = vec![package(TOP, chain.name(), json!({"comment": format!("cairn digest {top}")}))];
+    let mut packages = vec![package(TOP, chain.name(), top, json!({}))];
     let mut relationships = vec![relationship("SPDXRef-DOCUMENT", "DESCRIBES", TOP)];
     for (number, artifact) in artifacts.iter().enumerate() {
         // SPDX's files need a SHA-1, which cairn never computes. Its packages may be single files too.
         let id = format!("SPDXRef-file-{number}");
-        let checksums = checksums(Some(artifact.digest), artifact.sha256);
-        packages.push(package(&id, &artifact.name, json!({"primaryPackagePurpose": "FILE", "checksums": checksums})));
+        let more = json!({"primaryPackagePurpose": "FILE", "checksums": checksums(artifact.sha256)});
+        packages.push(package(&id, &artifact.name, artifact.digest, more));
         relationships.push(relationship(TOP, "CONTAINS", &id));
     }
 
@@ -31,7 +31,7 @@ pub fn spdx(chain: &Chain, artifacts: &[Artifact]) -> Value {
         let own = link.source().map(|source| {
             let described = ids.entry(source).or_insert_with_key(|source| {
                 let id = format!("SPDXRef-source-{position}");
-                packages.push(source_package(&id, source, &link.stage.output));
+                packages.push(source_package(&id, source));
                 relationships.push(match source.kind {
                     SourceKind::Package => relationship(&id, "BUILD_DEPENDENCY_OF", TOP),
                     _ => relationship(TOP, "GENERATED_FROM", &id),
@@ -43,9 +43,9 @@ pub fn spdx(chain: &Chain, artifacts: &[Artifact]) -> Value {
         lineage.push(own.or_else(|| lineage[*link.stage.inputs.get(input::SOURCE)?].clone()));
         for (patch, number) in chain.patches(link).into_iter().zip(1..) {
             let id = format!("SPDXRef-patch-{position}-{number}");
-            let comment = format!("patch {number} of {}", link.stage.name);
-            let more = json!({"primaryPackagePurpose": "FILE", "checksums": checksums(Some(patch.digest), None), "comment": comment});
-            packages.push(package(&id, &patch.name, more));
+            let more =
+                json!({"primaryPackagePurpose": "FILE", "summary": format!("patch {number} of {}", link.stage.name)});
+            packages.push(package(&id, &patch.name, patch.digest, more));
             relationships.push(relationship(&id, "PATCH_FOR", lineage[position].as_deref().unwrap_or(TOP)));
         }
     }
@@ -63,18 +63,19 @@ pub fn spdx(chain: &Chain, artifacts: &[Artifact]) -> Value {
     })
 }
 
-/// Fields of `more` that are null or empty lists are left out.
-fn package(id: &str, name: &str, more: Value) -> Value {
+/// Fields of `more` that are null are left out.
+fn package(id: &str, name: &str, digest: Digest, more: Value) -> Value {
     let mut package = json!({"SPDXID": id, "name": name, "downloadLocation": UNKNOWN, "filesAnalyzed": false});
+    package["comment"] = json!(format!("cairn digest {digest}"));
     for (field, value) in more.as_object().into_iter().flatten() {
-        if !value.is_null() && *value != json!([]) {
+        if !value.is_null() {
             package[field] = value.clone();
         }
     }
     package
 }
 
-fn source_package(id: &str, source: &Source, tree: &Tree) -> Value {
+fn source_package(id: &str, source: &Source) -> Value {
     let is_public =
         url::Url::parse(&source.location).is_ok_and(|url| url.domain().is_some_and(|host| host.contains('.')));
     let download = match (source.kind, &source.commit) {
@@ -91,16 +92,15 @@ fn source_package(id: &str, source: &Source, tree: &Tree) -> Value {
         "supplier": source.version.as_ref().map(|_| "Organization: Debian"),
         "sourceInfo": source.location,
         "primaryPackagePurpose": if source.kind == SourceKind::Package { "INSTALL" } else { "SOURCE" },
-        "checksums": checksums(matches!(tree, Tree::File { .. }).then_some(source.digest), source.sha256),
+        "checksums": checksums(source.sha256),
         "externalRefs": references,
-        "comment": format!("cairn digest {}", source.digest),
     });
-    package(id, &source.name, more)
+    package(id, &source.name, source.digest, more)
 }
 
-fn checksums(blake3: Option<Digest>, sha256: Option<Sha256>) -> Vec<Value> {
-    let sha256 = sha256.map(|hash| json!({"algorithm": "SHA256", "checksumValue": hash}));
-    sha256.into_iter().chain(blake3.map(|hash| json!({"algorithm": "BLAKE3", "checksumValue": hash}))).collect()
+/// Digests go in a comment: SPDX's own validator wants 256 digits of a BLAKE3 checksum, not 256 bits.
+fn checksums(sha256: Option<Sha256>) -> Option<Value> {
+    sha256.map(|hash| json!([{"algorithm": "SHA256", "checksumValue": hash}]))
 }
 
 fn relationship(from: &str, kind: &str, to: &str) -> Value {
