@@ -46,6 +46,7 @@ def cmake(
         first = "",
         before = "",
         after = "",
+        derive = derivation,
         **more):
     """Configures `src`, builds `targets`, and yields what they install and what `keep` names.
 
@@ -66,6 +67,7 @@ def cmake(
       first: shell commands to run before configuring.
       before: shell commands to run between configuring and building. `build TARGET...` runs ninja.
       after: shell commands to run last.
+      derive: called in place of `derivation`, to add to its arguments.
       **more: passed to `derivation`.
     """
     for taken in ["src", "cmake"]:
@@ -84,7 +86,7 @@ def cmake(
         "cp -a --parents -- {} /out".format(shell_quote(keep)) if keep else "",
         after,
     ]
-    return derivation(
+    return derive(
         name = name,
         root = root or cmake_root(),
         inputs = inputs | {"src": src, "cmake": local("cmake")},

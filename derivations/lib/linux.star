@@ -45,7 +45,7 @@ def build_kernel(name, toolchain = None, source = LINUX, arch = "x86_64", config
         arch,
         config,
         settings,
-        inputs = {"toolchain": toolchain} if toolchain else {},
+        inputs = {"cc.sh": local("linux/cc.sh")} | ({"toolchain": toolchain} if toolchain else {}),
         timeout = "6h",
     )
 

@@ -32,20 +32,20 @@ _SELF_CONTAINED = ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs=li
 
 def llvm_build_root(packages = [], toolchain = None):
     """The root that LLVM is built in. The arguments are those of `llvm_root`."""
-    return cmake_root(["bash", "libzstd-dev", "util-linux", "zlib1g-dev"] + packages, toolchain)
+    return cmake_root(["bash", "libzstd-dev", "mold", "util-linux", "zlib1g-dev"] + packages, toolchain)
 
 def patches_option():
     """The folder that `-D patches=` names, or the built-in one."""
     return tree_option(
         "patches",
-        help = "A folder of patches, in llvm/, linux/common/ and linux/<version>/",
+        help = "A folder of patches, in llvm/, linux/common/ and linux/<version>/.",
     ) or local("../../patches")
 
 def llvm_source():
     """The tree that `-D llvm=` names, or the pinned one, after the patches of `-D patches=`."""
     source = tree_option(
         "llvm",
-        help = "The LLVM source: a checkout, URL#sha256=HASH or git+URL#COMMIT. By default, the pinned release",
+        help = "The LLVM source: a checkout, URL#sha256=HASH or git+URL#COMMIT. By default, the pinned release.",
     )
     return patch(source or debian_source("llvm-toolchain-22"), patches_option().path("llvm", optional = True))
 
@@ -81,7 +81,7 @@ def llvm_build(
         generators = None,
         code = codegen(),
         defines = {},
-        targets = [],
+        targets = ["install-distribution"],
         ldflags = [],
         root = None,
         inputs = {},
@@ -100,7 +100,7 @@ def llvm_build(
       generators: a tree whose bin/ holds llvm-tblgen and the like, which are then not built again.
       code: from `codegen`. None runs CMake's commands as they are, with no precompiled header, as GCC needs.
       defines: more defines, which override these.
-      targets: more ninja targets. `keep` puts what they make into the output.
+      targets: ninja targets to build instead of installing. `keep` puts what they make into the output.
       ldflags, root, inputs, env, after, **more: as for `cmake`.
     """
     base = _DEFINES | {
@@ -109,7 +109,6 @@ def llvm_build(
         "LLVM_ENABLE_PROJECTS": projects,
         "LLVM_TARGETS_TO_BUILD": backends,
     }
-    targets = (["install-distribution"] if components else []) + targets
     if generators:
         base["LLVM_NATIVE_TOOL_DIR"] = "/in/generators/bin"
         inputs = inputs | {"generators": generators}
@@ -135,4 +134,39 @@ def llvm_build(
         inputs = inputs,
         env = env,
         **(hooks | more)
+    )
+
+def llvm_runtimes(name, src, runtimes = ["compiler-rt", "openmp"], defines = {}, root = None):
+    """Builds `runtimes` with the root's compiler, laid out to merge with a clang from the same source."""
+    return cmake(
+        name,
+        src,
+        folder = "runtimes",
+        defines = {
+            "CMAKE_ASM_COMPILER_TARGET": TRIPLE,
+            "CMAKE_CXX_COMPILER_TARGET": TRIPLE,
+            "CMAKE_C_COMPILER_TARGET": TRIPLE,
+            "CMAKE_SKIP_RPATH": True,
+            "COMPILER_RT_BUILD_LIBFUZZER": False,
+            "COMPILER_RT_BUILD_ORC": False,
+            "COMPILER_RT_BUILD_XRAY": False,
+            "COMPILER_RT_DEFAULT_TARGET_ONLY": True,
+            "COMPILER_RT_INSTALL_PATH:PATH": "/out/resources",
+            "LIBOMP_INSTALL_ALIASES": False,
+            "LIBOMP_OMPD_SUPPORT": False,
+            "LLVM_DEFAULT_TARGET_TRIPLE": TRIPLE,
+            "LLVM_ENABLE_PER_TARGET_RUNTIME_DIR": True,
+            "LLVM_ENABLE_RUNTIMES": runtimes,
+            "LLVM_INCLUDE_DOCS": False,
+            "LLVM_INCLUDE_TESTS": False,
+            "OPENMP_ENABLE_OMPT_TOOLS": False,
+        } | defines,
+        root = root or llvm_build_root(),
+        after = """
+            major=$(sed -n 's/^ *set(LLVM_VERSION_MAJOR \\([0-9]*\\))$/\\1/p' /in/src/cmake/Modules/LLVMVersion.cmake)
+            mkdir -p /out/resources/include /out/lib/clang/$major
+            [ ! -d /out/include ] || mv /out/include/omp*.h /out/resources/include
+            cp -a /out/resources/. /out/lib/clang/$major
+            rm -r /out/resources
+        """,
     )

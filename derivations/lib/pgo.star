@@ -3,19 +3,22 @@
 load("flags.star", "with_flags")
 load("training.star", "train")
 
-def _derivation(name, build, flags, inputs = {}):
-    env = with_flags(build.get("env", {}), {"CFLAGS": flags, "CXXFLAGS": flags, "LDFLAGS": flags})
+# The environment variables through which a build takes its flags, unless it names others.
+_VARIABLES = ["CFLAGS", "CXXFLAGS", "LDFLAGS"]
+
+def _derivation(name, build, flags, variables, inputs = {}):
+    env = with_flags(build.get("env", {}), {variable: flags for variable in variables})
     return derivation(**(build | {"name": name, "env": env, "inputs": build.get("inputs", {}) | inputs}))
 
-def pgo_instrument(name, build, flags = []):
+def pgo_instrument(name, build, flags = [], variables = _VARIABLES):
     """Builds a program that writes a raw profile under `pgo_train`."""
-    return _derivation(name, build, flags + ["-fprofile-generate=/dev/shm/raw"])
+    return _derivation(name, build, flags + ["-fprofile-generate=/dev/shm/raw"], variables)
 
 def pgo_train(name, instrumented, workload):
     """Returns struct(shards, merged), where `merged` is the .profdata file."""
     return train(name, instrumented, workload, local("pgo/merge.sh"))
 
-def pgo_optimize(name, build, profile, flags = []):
+def pgo_optimize(name, build, profile, flags = [], variables = _VARIABLES):
     """Builds a program with `profile`, and fails if that does not fit most of its functions."""
     use = [
         "-fprofile-use=/in/pgo-profile",
@@ -31,6 +34,7 @@ def pgo_optimize(name, build, profile, flags = []):
         name,
         build | {"script": "sh /in/pgo-use.sh " + shell_quote(build["script"])},
         flags + use,
+        variables,
         {"pgo-profile": profile, "pgo-use.sh": local("pgo/use.sh")},
     )
 

@@ -20,7 +20,10 @@ _PACKAGES = [
 def llvm_root(packages = [], toolchain = None):
     """Debian's LLVM 22 under its plain names (clang, ld.lld, llvm-bolt), the shell tools, and `packages`.
 
-    With `toolchain`, a tree that has a bin/, the plain names are that tree's instead.
+    With `toolchain`, a tree that has a bin/, the plain names but BOLT's are that tree's instead.
     """
-    names = {"usr/local": toolchain} if toolchain else {"usr/local/bin": symlink("../lib/llvm-22/bin")}
+    names = {"usr/local/bin": symlink("../lib/llvm-22/bin")}
+    if toolchain:
+        names = {"usr/local/bin/" + tool: symlink("../../lib/llvm-22/bin/" + tool) for tool in ["llvm-bolt", "merge-fdata"]}
+        names["usr/local"] = toolchain
     return tree({".": debian(_PACKAGES + packages)} | names)

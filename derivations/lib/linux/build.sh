@@ -11,7 +11,7 @@ KBUILD_BUILD_TIMESTAMP=$(date -u -d "@$SOURCE_DATE_EPOCH")
 export KBUILD_BUILD_TIMESTAMP
 
 configure
-kbuild -j "$1"
+kbuild -j "$1" CC='sh /in/cc.sh'
 cp /build/kernel/vmlinux /out
 cp /build/kernel/.config /out/config
 cp "/build/kernel/$(kbuild -s image_name)" /out/image

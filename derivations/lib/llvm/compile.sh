@@ -19,11 +19,11 @@ llvm/lib/Target/*/@(MCTargetDesc|AsmParser|Disassembler|TargetInfo)/*) area=obje
 llvm/lib/@(CodeGen|Target)/*) area=codegen ;;
 llvm/lib/@(IR|Analysis|AsmParser|Bitcode|Frontend|LTO|Linker|Passes|ProfileData|SandboxIR|Transforms)/*) area=ir ;;
 polly/lib/*) area=ir ;;
-clang/lib/@(Basic|Lex)/*) area=clang-basic ;;
+clang/lib/@(Basic|Format|Lex|Rewrite)/*) area=clang-basic ;;
 clang/lib/Driver/*) area=clang-driver ;;
 clang/lib/CodeGen/*) area=clang-codegen ;;
 clang/lib/@(Sema|Parse|Serialization|Frontend|ExtractAPI)/*) area=clang-sema ;;
-clang/lib/@(AST|ASTMatchers|Analysis|APINotes|Edit|Index|InstallAPI|StaticAnalyzer)/*) area=clang-ast ;;
+clang/lib/@(AST|ASTMatchers|Analysis|APINotes|Edit|Index|InstallAPI|Tooling|StaticAnalyzer)/*) area=clang-ast ;;
 lld/*/*) area=lld ;;
 *) area= ;;
 esac
@@ -61,7 +61,11 @@ else
     cairn-step "${parse[@]}"
 fi
 
-optimise=("${command[@]}" -Qunused-arguments "${codegen_flags[@]}" -x ir -c)
+# -w would hide the warnings about a profile that does not fit.
+optimise=()
+for word in "${command[@]}" -Qunused-arguments -Wno-unknown-warning-option "${codegen_flags[@]}" -x ir -c; do
+    [[ $word == -w ]] || optimise+=("$word")
+done
 case $codegen in
 off) cairn-step "${optimise[@]}" "$bitcode" -o "$object" ;;
 thin | full) cairn-step "${optimise[@]}" "-flto=$codegen" "$bitcode" -o "$object" ;;

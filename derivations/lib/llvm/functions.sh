@@ -11,7 +11,7 @@ move_flags_to_file() {
 # A precompiled header may include generated files that the first source to ask for it does not wait for.
 generate_headers() {
     # shellcheck disable=SC2046 # paths without spaces
-    set -- $(ninja -C /build -t inputs "$@" | grep '^[^/].*\.inc$')
+    set -- $(ninja -C /build -t graph "$@" | sed -En 's/^[^ ]* \[label="([^/][^"]*\.(inc|h))"\]$/\1/p')
     [ $# = 0 ] || build "$@"
 }
 

@@ -1,0 +1,87 @@
+"""An LLVM toolchain from source, trained on the Linux kernel. docs/clang.md describes it.
+
+patched source -> (stage 1) -> instrumented -> training -> PGO and ThinLTO -> BOLT -> tests -> archive
+lib/llvm_stages.star has the stages from `instrumented` to BOLT, and the options for them.
+"""
+
+load("clang/training.star", "kernel_training")
+load("lib/llvm.star", "llvm_build", "llvm_build_root", "llvm_runtimes", "llvm_source")
+load("lib/llvm_stages.star", "CPU", "SUMMARY", "llvm_stages")
+load("lib/roots.star", "llvm_root")
+load("lib/trees.star", "together")
+
+_targets = option("targets", default = ["X86", "AArch64", "ARM"], help = "The back ends, as in LLVM_TARGETS_TO_BUILD.")
+_vendor = option("vendor", default = "", help = "A name for the start of clang's and lld's --version.")
+_components = option("components", default = [], help = "More to install, such as libclang, clang-format or llvm-cov.")
+_stage1 = option("stage1", default = False, help = "First build the compiler that builds the rest from the same source.")
+
+if "X86" not in _targets and "all" not in _targets:
+    fail("`targets` must include X86: the kernel's host programs and the tests are compiled for it")
+if any([character in _vendor for character in ['"', "\\", ";", "$", "#", "\n"]]):
+    fail("`vendor` passes through CMake into a C string, so it cannot hold a line break or any of \" \\ ; $ #")
+
+_src = llvm_source()
+
+# clang, lld and the binary tools are one executable, bin/llvm, so that LTO and BOLT work on their shared code once.
+_TOOLCHAIN = {
+    "projects": ["clang", "lld", "polly"],
+    "after": 'ln -s llvm "/out/bin/clang-$(ls /out/lib/clang)"',
+}
+_DRIVER = {"LLVM_TOOL_LLVM_DRIVER_BUILD": True}
+_COMPONENTS = [
+    "clang",
+    "clang-resource-headers",
+    "lld",
+    "llvm-ar",
+    "llvm-cxxfilt",
+    "llvm-driver",
+    "llvm-dwp",
+    "llvm-nm",
+    "llvm-objcopy",
+    "llvm-objdump",
+    "llvm-profdata",
+    "llvm-readobj",
+    "llvm-size",
+    "llvm-symbolizer",
+]
+
+_bootstrap = together("clang-stage1", [
+    llvm_build("clang-stage1", _src, components = _COMPONENTS, defines = _DRIVER, **_TOOLCHAIN),
+    llvm_runtimes("clang-stage1-runtimes", _src, ["compiler-rt"], {"COMPILER_RT_BUILD_SANITIZERS": False, "COMPILER_RT_BUILD_MEMPROF": False}),
+]) if _stage1 else None
+
+_training = kernel_training(_targets, _bootstrap)
+
+_stages = llvm_stages(
+    "clang",
+    _src,
+    toolchain = _bootstrap,
+    backends = _targets,
+    components = _COMPONENTS + [component for component in _components if component not in _COMPONENTS],
+    defines = _DRIVER | {"CLANG_VENDOR": _vendor, "LLD_VENDOR": _vendor},
+    generators = ["clang-tblgen", "llvm-min-tblgen", "llvm-tblgen"],
+    executable = "bin/llvm",
+    workload = _training.workload,
+    long_training = _training.is_long,
+    **_TOOLCHAIN
+)
+
+# By the compiler that builds the stages, so a patch to clang does not rebuild them.
+clang_runtimes = llvm_runtimes("clang-runtimes", _src, root = llvm_build_root(toolchain = _bootstrap))
+
+clang_plain = together("clang-plain", [_stages.plain, clang_runtimes])
+clang_instrumented = _stages.instrumented
+clang_pgo_profile = _stages.pgo_profile
+clang_pgo = together("clang-pgo", [_stages.optimized, clang_runtimes])
+clang_bolt_profile = _stages.bolt_profile
+
+clang = together("clang", [_stages.final, clang_runtimes] + _training.tests(_stages.final, _stages.reference))
+
+clang_dist = derivation(
+    name = "clang-dist",
+    root = llvm_root(["tar"]),
+    inputs = {"toolchain": clang, "dist.sh": local("clang/dist.sh")},
+    env = {"CPU": CPU, "DESCRIPTION": "targets: {}\noptions: {}".format(" ".join(_targets), SUMMARY)},
+    script = 'sh /in/dist.sh "$CAIRN_JOBS"',
+    memory = "2G",
+)

@@ -1,0 +1,49 @@
+#!/bin/sh
+# Usage: choose.sh LISTS FILES
+# Chooses objects at even distances through the configured kernel /in/kernel, so that they are as varied as
+# it is, whatever its version. Writes LISTS lists of FILES each, or of all with 0, as /out/0, /out/1 and
+# so on, and a few others for testing as /out/test.
+set -eu
+export LINUX=/in/linux
+
+# Not the programs that are linked apart from the kernel, some of them for another word size.
+grep -v -e '^[^ ]*/\(boot\|libstub\|purgatory\|realmode\|vdso\|vdso32\)/' -e ' -m16 ' -e ' -m32 ' /in/kernel/commands |
+    cut -d ' ' -f 1 >all
+
+# Some need files that only a real build generates.
+stands_alone() {
+    sh /in/compile.sh clang /in/kernel "$1" /build/text -E 2>/dev/null && ! grep -q '\.incbin' text
+}
+
+# spread COUNT OFFSET: the first usable object at or after each of COUNT places in `all`.
+spread() {
+    total=$(wc -l <all)
+    for place in $(seq 0 $(($1 - 1))); do
+        tail -n "+$(((4 * place + $2) * total / (4 * $1) + 1))" all | while read -r object; do
+            if stands_alone "$object"; then
+                echo "$object"
+                break
+            fi
+        done
+    done | uniq
+}
+
+spread 6 1 >/out/test
+if [ "$2" = 0 ]; then
+    while read -r object; do
+        ! stands_alone "$object" || echo "$object"
+    done <all >chosen
+else
+    grep -vxFf /out/test all >rest
+    mv rest all
+    spread $(($1 * $2)) 2 >chosen
+fi
+if [ ! -s chosen ]; then
+    echo "error: no file of this kernel compiles on its own" >&2
+    exit 1
+fi
+
+# A small kernel's files are dealt again until no list is empty.
+awk -v lists="$1" '{ files[NR - 1] = $0 } END {
+    for (n = 0; n < NR || n < lists; n++) { list = "/out/" n % lists; print files[n % NR] >>list; close(list) }
+}' chosen

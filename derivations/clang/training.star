@@ -1,0 +1,91 @@
+"""What clang is trained and tested on: files from across a configured kernel."""
+
+load("../lib/flags.star", "check_flags")
+load("../lib/linux.star", "LINUX", "build_kernel", "configure_kernel", "kernel_inputs")
+load("../lib/llvm.star", "patches_option")
+load("../lib/roots.star", "llvm_root")
+load("../lib/training.star", "workload")
+
+_BACKENDS = {"x86_64": "X86", "arm64": "AArch64"}
+
+_linux = tree_option("linux", help = "The kernel to train on: a checkout, URL#sha256=HASH or git+URL#COMMIT. By default, the pinned release.")
+_train = option("train", default = "sample", choices = ["sample", "full"], help = "Train on a fixed sample of the kernel's files, or on all.")
+_arches = option("train_arches", default = [], choices = list(_BACKENDS), help = "The kernels to train on. By default, those that `targets` can compile.")
+_flags = option("train_flags", default = [], help = "More flags for the kernel's files, such as -O3.")
+_config = tree_option("train_config", help = "A kernel .config to train on, in place of defconfig.")
+_workload = tree_option("train_workload", help = "A folder with a train.sh to train on, in place of the kernel.")
+
+# Commands and the files in each. The raw profiles of one command, about 100 MB a file, are in memory together.
+_COMMANDS, _FILES = {"sample": (12, 5), "full": (512, 0)}[_train]
+
+def _source():
+    source, patches = _linux or LINUX, patches_option().path("linux", optional = True)
+    versioned = derivation(
+        name = "linux-patches",
+        root = llvm_root(),
+        inputs = {"Makefile": source.path("Makefile"), "patches": patches, "run.sh": local("version-patches.sh")},
+        script = "sh /in/run.sh",
+    )
+    return patch(source, [patches.path("common", optional = True), versioned.path("series"), versioned.path("release")])
+
+def _choose(arch, source, configured):
+    return derivation(
+        name = "linux-{}-files".format(arch),
+        root = llvm_root(),
+        inputs = kernel_inputs({"kernel": configured}, source) | {"choose.sh": local("choose.sh")},
+        script = "sh /in/choose.sh {} {}".format(_COMMANDS, _FILES),
+    )
+
+def _sample(toolchain, arch, list):
+    return "sh /in/sample.sh {0} /in/{1} $(cat /in/{1}-files/{2})".format(toolchain, arch, list)
+
+def kernel_training(targets, toolchain):
+    """Returns struct(workload, is_long, tests). `tests(final, reference)` gives derivations with empty outputs."""
+    possible = [arch for arch, backend in _BACKENDS.items() if backend in targets or "all" in targets]
+    arches = _arches or possible
+    for arch in arches:
+        if arch not in possible:
+            fail("training on {} needs {} in `targets`".format(arch, _BACKENDS[arch]))
+    if _config and len(arches) > 1:
+        fail("a kernel configuration is for one architecture: name it with -D train_arches=")
+
+    source = _source()
+    kernels = {arch: configure_kernel("linux-" + arch, source, arch, _config or "defconfig") for arch in arches}
+    inputs = kernel_inputs(kernels, source) | {arch + "-files": _choose(arch, source, kernels[arch]) for arch in arches}
+    env = {"LINUX": "/in/linux", "KCFLAGS": " ".join(check_flags(_flags))}
+    root = llvm_root(toolchain = toolchain)
+
+    if _workload:
+        training = workload(["PATH=/in/program/bin:$PATH sh /in/workload/train.sh"], root = root, inputs = {"workload": _workload})
+    else:
+        commands = [_sample("/in/program", arch, number) for number in range(_COMMANDS) for arch in arches]
+        training = workload(
+            commands + ["sh /in/beyond/train.sh"],
+            shards = 8,
+            root = root,
+            inputs = inputs | {"beyond": local("beyond")},
+            env = env,
+        )
+
+    def tests(final, reference):
+        same_bytes = derivation(
+            name = "clang-test-same-bytes",
+            root = llvm_root(),
+            inputs = inputs | {"final": final, "reference": reference},
+            env = env | {"LLVM_PROFILE_FILE": "/dev/null"},
+            script = "\n".join([
+                "mkdir work; (cd work; {0}); mv work {1}-{2}".format(_sample("/in/" + side, arch, "test"), side, arch)
+                for arch in arches
+                for side in ["reference", "final"]
+            ] + ["diff -r reference-{0} final-{0}".format(arch) for arch in arches]),
+            memory = "2G",
+        )
+        links = derivation(
+            name = "clang-test-kernel",
+            root = llvm_root(),
+            inputs = {"kernel": build_kernel("clang-test-linux", final, source, arches[0], "tinyconfig")},
+            script = "llvm-nm /in/kernel/vmlinux | grep ' T start_kernel$'",
+        )
+        return [links] + ([same_bytes] if final != reference else [])
+
+    return struct(workload = training, is_long = _train == "full" or bool(_workload), tests = tests)

@@ -1,0 +1,172 @@
+"""Takes an LLVM program through PGO, LTO and BOLT, as the options here say."""
+
+load("allocators.star", "ALLOCATORS")
+load("bolt.star", "BOLT_FLAGS", "BOLT_LDFLAGS", "bolt")
+load("bolt_perf.star", "bolt_perf_profile")
+load("llvm.star", "codegen", "llvm_build", "llvm_build_root")
+load("pgo.star", "pgo_instrument", "pgo_optimize", "pgo_train")
+
+_all_opts = option("all_opts", default = False, help = "Make polly, extra_passes and cpu=x86-64-v3 the defaults.")
+_lto = option("lto", default = "thin", choices = ["thin", "full", "off"], help = "Link-time optimisation.")
+_pgo = option("pgo", default = True, help = "Optimise with a profile from an instrumented build.")
+_cspgo = option("cspgo", default = False, help = "Add a context-sensitive profile, from one more instrumented build.")
+_pgo_profile = tree_option("pgo_profile", help = "A .profdata file to use in place of PGO training.")
+_bolt = option(
+    "bolt",
+    default = "instrument",
+    choices = ["instrument", "perf", "off"],
+    help = "How BOLT gets its profile. perf needs a CPU that records branches, and is not reproducible.",
+)
+_bolt_flags = option("bolt_flags", default = BOLT_FLAGS + ["--hugify"], help = "llvm-bolt's optimisation flags.")
+_bolt_profile = tree_option("bolt_profile", help = "An .fdata file to use in place of BOLT training.")
+_polly = option("polly", default = _all_opts, help = "Optimise loops with Polly.")
+_extra_passes = option("extra_passes", default = _all_opts, help = "Run optimisations that LLVM leaves off by default.")
+CPU = option("cpu", default = "x86-64-v3" if _all_opts else "x86-64", help = "The oldest CPU that must run the result, as for -march.")
+_linker = option("linker", default = "lld", choices = ["lld", "mold"], help = "The linker that links the result.")
+_allocator = option("allocator", default = "jemalloc", choices = list(ALLOCATORS) + ["system"], help = "The result's malloc.")
+_assertions = option("assertions", default = False, help = "Keep LLVM's assertions, as when hunting a bug with clang-plain.")
+_cflags = option("cflags", default = [], help = "More compile flags, for every stage.")
+_ldflags = option("ldflags", default = [], help = "More link flags, for every stage.")
+_cmake_flags = option("cmake_flags", default = [], help = "More arguments for CMake, such as -DLLVM_ENABLE_RTTI=ON.")
+
+if not _pgo and (_cspgo or _pgo_profile):
+    fail("cspgo and pgo_profile need pgo=true")
+if _bolt == "off" and _bolt_profile:
+    fail("bolt_profile has no use with bolt=off")
+
+SUMMARY = "lto={} pgo={} cspgo={} bolt={} polly={} extra_passes={} allocator={} assertions={}".format(
+    *[str(value).lower() for value in [_lto, _pgo, _cspgo, _bolt, _polly, _extra_passes, _allocator, _assertions]]
+)
+
+_POLLY = ["-polly"] + ["-polly-" + name for name in [
+    "ast-use-context",
+    "dependences-computeout=0",
+    "invariant-load-hoisting",
+    "loopfusion-greedy",
+    "optimizer=isl",
+    "postopts",
+    "reschedule",
+    "run-dce",
+    "tiling",
+    "vectorizer=stripmine",
+]]
+
+_EXTRA_PASSES = [
+    "-adce-remove-loops",
+    "-aggressive-ext-opt",
+    "-enable-cond-stores-vec",
+    "-enable-dfa-jump-thread",
+    "-enable-ext-tsp-block-placement",
+    "-enable-gvn-hoist",
+    "-enable-interleaved-mem-accesses",
+    "-enable-loop-distribute",
+    "-enable-loop-flatten",
+    "-enable-loopinterchange",
+    "-enable-masked-interleaved-mem-accesses",
+    "-enable-unroll-and-jam",
+    "-extra-vectorizer-passes",
+    "-slp-vectorize-hor-store",
+    "-unroll-runtime-multi-exit",
+    "-vectorizer-maximize-bandwidth",
+]
+
+_SHARED_LIBRARIES = ["LLVM", "LTO", "Remarks", "clang-cpp", "libclang"]
+
+# The default of one would lose most targets of the virtual calls in a compiler.
+_COUNTERS = ["-mllvm=-vp-counters-per-site=6"]
+
+def _common(src, toolchain, components, defines):
+    """The arguments of `llvm_build` that parsing depends on, which are therefore the same in every stage."""
+    shared = any([component in _SHARED_LIBRARIES for component in components])
+    return dict(
+        src = src,
+        root = llvm_build_root(toolchain = toolchain),
+        components = components,
+        assertions = _assertions,
+        # As one word, an option for LLVM itself can be passed on to the linker.
+        cflags = ["-march=" + CPU, "-fPIC" if shared else "-fno-pie"] + " ".join(_cflags).replace("-mllvm ", "-mllvm=").split(),
+        ldflags = [] if shared else ["-no-pie"],
+        defines = {"CMAKE_SKIP_RPATH": not shared, "LLVM_BUILD_LLVM_DYLIB": "LLVM" in components, "LLVM_ENABLE_PIC": shared} | defines,
+        arguments = _cmake_flags,
+    )
+
+def _final_code(lto, flags = [], link_flags = []):
+    malloc = ALLOCATORS.get(_allocator)
+    passes = (_POLLY if _polly else []) + (_EXTRA_PASSES if _extra_passes else [])
+    return codegen(
+        flags = ["-mllvm=" + name for name in passes] + flags,
+        lto = lto,
+        link_flags = ["-fuse-ld=" + _linker, "-Wl,-z,now,--as-needed,--build-id=sha1"] + _ldflags,
+        executable_flags = ["-no-pie"] + (["/in/allocator.o"] if malloc else []) + link_flags,
+        inputs = {"allocator.o": malloc} if malloc else {},
+    )
+
+def _instrumenting(name, **build):
+    return pgo_instrument(name, build, variables = ["CODEGEN_FLAGS"])
+
+def _using(profile, name, **build):
+    return pgo_optimize(name, build, profile, variables = ["CODEGEN_FLAGS"])
+
+def _merged(name, profiles, root):
+    return derivation(
+        name = name,
+        root = root,
+        inputs = profiles | {"merge.sh": local("pgo/merge.sh")},
+        script = "sh /in/merge.sh /out/profile " + shell_quote(["/in/" + input for input in profiles]),
+        memory = "2G",
+    ).path("profile")
+
+def llvm_stages(name, src, *, components, executable, workload, long_training = False, generators = [], toolchain = None, defines = {}, **build):
+    """Returns struct(plain, instrumented, pgo_profile, optimized, bolt_profile, final, reference).
+
+    A stage that the options leave out is None. `optimized` is before BOLT. `reference` is the least
+    optimised build on the way to `final`, to compare its behaviour with.
+
+    Args:
+      name: the start of each derivation's name.
+      src: the tree of llvm-project.
+      components: what to install.
+      executable: the installed path of the program for BOLT.
+      workload: from `workload` in training.star.
+      long_training: generate good code for the instrumented build, which then takes longer to build than a short training saves.
+      generators: table generators to build once for all stages.
+      toolchain: a tree with the clang and lld to build with, in place of Debian's.
+      defines, **build: as for `llvm_build`.
+    """
+    common = _common(src, toolchain, components, defines) | build
+    if generators:
+        only = {"targets": generators, "keep": ["bin/" + tool for tool in generators], "after": ""}
+        common["generators"] = llvm_build(name + "-generators", **(common | only))
+    stage = partial(llvm_build, **common)
+
+    instrumented, profile = None, _pgo_profile
+    if _pgo and not profile:
+        code = codegen(flags = _COUNTERS, link_flags = _ldflags, quick = not long_training)
+        instrumented = stage(name + "-instrumented", code = code, derive = _instrumenting)
+        profile = pgo_train(name + "-pgo-profile", instrumented, workload).merged
+        if _cspgo:
+            code = _final_code(_lto, _COUNTERS + ["-fcs-profile-generate=/dev/shm/raw"])
+            second = stage(name + "-cs-instrumented", code = code, derive = partial(_using, profile))
+            context = pgo_train(name + "-cs-profile", second, workload).merged
+            profile = _merged(name + "-cspgo-profile", {"first-profile": profile, "cs-profile": context}, workload.root)
+
+    optimized = stage(
+        name + "-pgo",
+        code = _final_code(_lto, link_flags = [] if _bolt == "off" else BOLT_LDFLAGS),
+        derive = partial(_using, profile) if profile else derivation,
+    )
+
+    layout = struct(profile = None, optimized = optimized)
+    if _bolt != "off":
+        sampled = bolt_perf_profile(name + "-bolt-profile", optimized, executable, workload) if _bolt == "perf" else None
+        layout = bolt(name, optimized, executable, workload, flags = _bolt_flags, profile = _bolt_profile or sampled, memory = "6G")
+
+    return struct(
+        plain = stage(name + "-plain", code = _final_code("off")),
+        instrumented = instrumented,
+        pgo_profile = profile,
+        optimized = optimized,
+        bolt_profile = layout.profile,
+        final = layout.optimized,
+        reference = instrumented or optimized,
+    )
