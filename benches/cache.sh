@@ -28,7 +28,7 @@ timed() {
 seconds() { sort -g "usage/$1" | awk '{ all[NR] = $1 } END { printf "%.2f", all[int((NR + 1) / 2)] }'; }
 memory() { awk '$2 > most { most = $2 } END { printf "%d MB", most * 1024 / 1e6 }' "usage/$1"; }
 bytes() { find "$1" -type f -printf '%s\n' | awk '{ sum += $1 } END { printf "%.1f", sum / 1e6 }'; }
-remove() { for path; do [ ! -e "$path" ] || chmod -R u+w "$path"; rm -rf "$path"; done; }
+remove() { local path; for path; do [ ! -e "$path" ] || chmod -R u+w "$path"; rm -rf "$path"; done; }
 
 # serve FOLDER SECONDS: sets `url`, and logs to ./requests.
 serve() {

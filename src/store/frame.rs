@@ -46,6 +46,12 @@ fn shift_calls(bytes: &mut [u8], sign: i32) {
     }
 }
 
+/// Room for a frame's compressed bytes. A large one is reserved past the 32 MiB from which glibc
+/// returns memory to the kernel, so that every thread does not keep one. What is never written costs nothing.
+pub fn room_for_frame(size: usize) -> Vec<u8> {
+    Vec::with_capacity(if size as u64 > SMALL_BUFFER { size.max(33 << 20) } else { size })
+}
+
 /// Compresses `plain` at a zstd level, and leaves it transformed.
 pub fn encode_frame(plain: &mut [u8], transform: Transform, level: i32) -> Result<Vec<u8>> {
     if transform == Transform::X86Calls {
@@ -53,7 +59,7 @@ pub fn encode_frame(plain: &mut [u8], transform: Transform, level: i32) -> Resul
     }
     let mut zstd = zstd::bulk::Compressor::new(level)?;
     zstd.set_parameter(CParameter::WindowLog(FRAME_SIZE.ilog2()))?;
-    let mut frame = Vec::with_capacity(1 + zstd_safe::compress_bound(plain.len()));
+    let mut frame = room_for_frame(1 + zstd_safe::compress_bound(plain.len()));
     frame.push(transform as u8);
     let mut rest = std::io::Cursor::new(&mut frame);
     rest.set_position(1);

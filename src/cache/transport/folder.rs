@@ -13,6 +13,7 @@ use super::{Download, Expect, Listed, Transport};
 use crate::cache::object::{FORMAT_FOLDER, Object};
 use crate::cache::trouble::Trouble;
 use crate::model::{Cancel, Digest};
+use crate::store::room_for_frame;
 
 /// Where files are written before they are renamed into place.
 pub const PARTIAL_FOLDER: &str = "v1/partial";
@@ -36,7 +37,7 @@ impl Folder {
         if size > object.stored_limit() {
             return Err(io::Error::other(format!("{object} is larger than the format allows")));
         }
-        let mut bytes = Vec::with_capacity(size as usize);
+        let mut bytes = room_for_frame(size as usize);
         file.take(size).read_to_end(&mut bytes)?;
         let is_replaced_in_turn = !matches!(object, Object::Pack(_) | Object::Frame(..));
         Ok(Download { version: is_replaced_in_turn.then(|| Digest::of(&bytes).to_string()), bytes })

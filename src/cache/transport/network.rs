@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use crate::cache::object::Object;
 use crate::cache::trouble::Trouble;
 use crate::model::Cancel;
+use crate::store::room_for_frame;
 
 /// Bytes a second. A transfer that averages less has stalled in all but name.
 const SLOWEST_RATE: u64 = 16 << 10;
@@ -59,7 +60,7 @@ pub async fn receive<E: Error + 'static>(
         anyhow::ensure!(size <= object.stored_limit(), Trouble::damaged(object, "it is larger than the format allows"));
         Ok(size as usize)
     };
-    let mut bytes = Vec::with_capacity(check_size(announced.unwrap_or(0))?);
+    let mut bytes = room_for_frame(check_size(announced.unwrap_or(0))?);
     let (mut body, start) = (std::pin::pin!(body), Instant::now());
     while let Some(chunk) = within(timeout, body.next()).await? {
         let chunk = chunk.map_err(|error| failure(&error))?;
