@@ -60,7 +60,10 @@ impl<'a> Planner<'a> {
         if base.is_none() {
             self.whole.insert(top);
         }
-        let stored = object.encode(&survey.index(self.store, base, packs)?, THOROUGH)?;
+        survey.packed = Vec::new();
+        // In two statements, so that the index is freed before its bytes are compressed.
+        let mut plain = borsh::to_vec(&survey.index(self.store, base, packs)?)?;
+        let stored = object.compress(&mut plain, THOROUGH)?;
         let latest = (is_large && base.is_none()).then_some((latest, top));
         Ok(Plan { object, stored, new_packs, large: survey.large, latest })
     }

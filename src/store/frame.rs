@@ -11,7 +11,7 @@ use zstd::zstd_safe::{self, CParameter};
 pub const FRAME_SIZE: u64 = 16 << 20;
 
 /// How many frames a process works on at once. This bounds its memory, whatever the number of cores.
-pub const LARGE_BUFFERS: usize = 4;
+pub const LARGE_BUFFERS: usize = 3;
 /// Buffers up to this size are not counted.
 pub const SMALL_BUFFER: u64 = 1 << 20;
 

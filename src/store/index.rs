@@ -33,6 +33,8 @@ impl Index {
     pub fn open(root: &Path) -> Result<Self> {
         let path = root.join(INDEX);
         let mut writer = connect(&path)?;
+        // Readers keep less, in KiB, since there is one for each busy thread.
+        writer.pragma_update(None, "cache_size", -16384)?;
         if version(&writer)? != MIGRATIONS.len() {
             migrate(root, &mut writer)?;
         }
@@ -82,9 +84,8 @@ fn connect(path: &Path) -> Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(64);
-    connection.execute_batch(
-        "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 4194304",
-    )?;
+    connection
+        .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 4194304")?;
     Ok(connection)
 }
 

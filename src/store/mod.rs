@@ -42,7 +42,9 @@ pub use batch::Batch;
 pub use blobs::BlobInfo;
 pub use disk::{Scratch, remove_all};
 pub use editor::{Editor, Found};
-pub use frame::{FRAME_SIZE, FrameBuffer, LARGE_BUFFERS, SMALL_BUFFER, Transform, decode_frame, encode_frame, room_for_frame};
+pub use frame::{
+    FRAME_SIZE, FrameBuffer, LARGE_BUFFERS, SMALL_BUFFER, Transform, decode_frame, encode_frame, room_for_frame,
+};
 pub use framed::{Arriving, Frames};
 pub use gc::{GcPolicy, GcReport};
 pub use import::{Filter, digest_path};
