@@ -12,8 +12,8 @@ pub const FRAME_SIZE: u64 = 16 << 20;
 
 /// How many frames a process works on at once. This bounds its memory, whatever the number of cores.
 pub const LARGE_BUFFERS: usize = 3;
-/// Buffers up to this size are not counted.
-pub const SMALL_BUFFER: u64 = 1 << 20;
+/// Buffers up to this size are not counted. A compressor takes ten times its input, and many threads have one.
+pub const SMALL_BUFFER: u64 = 256 << 10;
 
 /// What is done to the bytes before they are compressed. It is a frame's first byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
