@@ -1,7 +1,8 @@
 """clang and lld in minutes: Debian's static LLVM libraries, relinked and optimised with BOLT for the kernel."""
 
 load("lib/bolt.star", "BOLT_FLAGS", "BOLT_LDFLAGS", "bolt")
-load("lib/linux.star", "DEFCONFIG", "configure_kernel", "kernel_inputs", "kernel_sample", "kernel_workload")
+load("lib/linux.star", "DEFCONFIG", "configure_kernel", "kernel_inputs", "kernel_sample", "kernel_workload", "tiny_kernel")
+load("lib/qemu.star", "boot", "retrain")
 load("lib/roots.star", "llvm_root")
 
 _bolt_flags = option("bolt_flags", default = BOLT_FLAGS + ["--hugify"], help = "llvm-bolt's optimisation flags.")
@@ -92,7 +93,6 @@ _bolt = bolt(
 )
 
 clang_quick_bolt_profile = _bolt.profile
-clang_quick_first_shard = _bolt.shards[0]
 
 # 3. Assemble the toolchain, and test it.
 
@@ -108,3 +108,8 @@ clang_quick = derivation(
     script = "cp -R /in/toolchain/. /out && sh /in/test.sh",
     memory = "1G",
 )
+
+# Slower checks, under emulation.
+
+clang_quick_boot = boot("clang-quick-boot", tiny_kernel("clang-quick-kernel", clang_quick))
+clang_quick_retrained = retrain("clang-quick-retrained", _bolt.training, shard = 1, cpu = "Haswell")

@@ -2,6 +2,7 @@
 
 load("lib/bolt.star", "BOLT_FLAGS", "BOLT_LDFLAGS", "bolt")
 load("lib/pgo.star", "pgo")
+load("lib/qemu.star", "retrain")
 load("lib/roots.star", "llvm_root")
 load("lib/training.star", "workload")
 
@@ -59,3 +60,10 @@ lua = derivation(
     script = "sh /in/test.sh && cp -R /in/optimized/. /out",
     memory = "256M",
 )
+
+# Every shard again under another kernel, on two other CPU models.
+lua_retrained = tree({
+    "{}-{}".format(kind, shard): retrain("lua-{}-retrained-{}".format(kind, shard), training, shard, cpu)
+    for kind, training in {"pgo": _pgo.training, "bolt": _bolt.training}.items()
+    for shard, cpu in [(1, "Haswell"), (2, "Nehalem")]
+})

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Tests the toolchain in /out against Debian's, whose libraries it was made from.
+# shellcheck disable=SC2016 # the commands given to `same` expand their own variables
 set -eu
 ours=/out debian=/usr/lib/llvm-22
 
@@ -8,7 +9,8 @@ same() {
     echo "+ $1"
     for toolchain in "$ours" "$debian"; do
         mkdir work
-        (cd work && toolchain=$toolchain PATH=$toolchain/bin:/usr/bin sh -eu -c "$1" >output && rm -f ./*.d)
+        export toolchain
+        (cd work && PATH=$toolchain/bin:/usr/bin sh -eu -c "$1" >output && rm -f ./*.d)
         mv work "by-${toolchain##*/}"
     done
     diff -r "by-${ours##*/}" "by-${debian##*/}"
@@ -30,7 +32,6 @@ echo '#include <stdint.h>
 int64_t sum(int32_t *a, int n) { int64_t s = 0; while (n--) s += a[n]; return s; }' >sum.c
 
 # Kernel files outside the training set, then the binary tools on what they link to.
-# shellcheck disable=SC2016
 same 'LINUX=/in/linux sh /in/sample.sh "$toolchain" /in/x86_64 kernel/sys.o lib/xarray.o arch/x86/lib/memcpy_64.o
     llvm-ar rcD all.a ./*.o; llvm-ranlib all.a; llvm-nm all.a; llvm-size vmlinux; llvm-strings vmlinux
     llvm-readelf -a vmlinux; llvm-readobj -S vmlinux; llvm-objdump -dr vmlinux; llvm-addr2line -fe vmlinux.ro 0

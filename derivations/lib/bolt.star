@@ -17,7 +17,7 @@ BOLT_FLAGS = [
 ]
 
 def bolt(name, program, executable, workload, flags = BOLT_FLAGS, profile = None, memory = "4G"):
-    """Lays out one executable by how a workload runs it. Returns struct(instrumented, shards, profile, optimized).
+    """Lays out one executable by how a workload runs it. Returns struct(instrumented, training, profile, optimized).
 
     `optimized` is `program` with the executable replaced.
 
@@ -49,7 +49,7 @@ def bolt(name, program, executable, workload, flags = BOLT_FLAGS, profile = None
     profile = profile or training.merged
     return struct(
         instrumented = instrumented,
-        shards = training.shards,
+        training = training,
         profile = profile,
         optimized = rewrite("-bolt", local("bolt/optimize.sh"), {"bolt-profile": profile}, {"BOLT_FLAGS": " ".join(flags)}),
     )

@@ -35,8 +35,8 @@ def configure_kernel(name, source = LINUX, arch = "x86_64", config = "defconfig"
 
 DEFCONFIG = configure_kernel("linux-x86_64-defconfig")
 
-def build_kernel(name, toolchain = None, source = LINUX, arch = "x86_64", config = "defconfig", settings = []):
-    """A whole kernel, built with LLVM=1 by the tree `toolchain` or else by Debian's: `vmlinux`, `image` and `config`."""
+def build_kernel(name, toolchain, source = LINUX, arch = "x86_64", config = "defconfig", settings = []):
+    """A whole kernel, built with LLVM=1 by the tree `toolchain`: `vmlinux`, `image` and `config`."""
     return _kbuild(
         name,
         local("linux/build.sh"),
@@ -45,9 +45,14 @@ def build_kernel(name, toolchain = None, source = LINUX, arch = "x86_64", config
         arch,
         config,
         settings,
-        inputs = {"cc.sh": local("linux/cc.sh")} | ({"toolchain": toolchain} if toolchain else {}),
+        inputs = {"cc.sh": local("linux/cc.sh"), "toolchain": toolchain},
         timeout = "6h",
     )
+
+def tiny_kernel(name, toolchain):
+    """x86-64 tinyconfig, with what it takes to run a program on a serial console."""
+    wanted = ["64BIT", "BINFMT_ELF", "BLK_DEV_INITRD", "PRINTK", "SERIAL_8250", "SERIAL_8250_CONSOLE", "TTY"]
+    return build_kernel(name, toolchain, config = "tinyconfig", settings = ["CONFIG_{}=y".format(each) for each in wanted])
 
 def kernel_sample(kernel, objects, flags = [], toolchain = "/in/program"):
     """A shell command that compiles `objects` with `flags` and links them, in the working folder.

@@ -15,7 +15,7 @@ def pgo_instrument(name, build, flags = [], variables = _VARIABLES):
     return _derivation(name, build, flags + ["-fprofile-generate=/dev/shm/raw"], variables)
 
 def pgo_train(name, instrumented, workload):
-    """Returns struct(shards, merged), where `merged` is the .profdata file."""
+    """Returns what `train` does; `merged` is the .profdata file."""
     return train(name, instrumented, workload, local("pgo/merge.sh"))
 
 def pgo_optimize(name, build, profile, flags = [], variables = _VARIABLES):
@@ -39,7 +39,7 @@ def pgo_optimize(name, build, profile, flags = [], variables = _VARIABLES):
     )
 
 def pgo(name, build, workload, profile = None, optimized_flags = []):
-    """Instruments, trains and rebuilds a program. Returns struct(instrumented, shards, profile, optimized).
+    """Instruments, trains and rebuilds a program. Returns struct(instrumented, training, profile, optimized).
 
     Args:
       name: the start of each derivation's name.
@@ -54,7 +54,7 @@ def pgo(name, build, workload, profile = None, optimized_flags = []):
     profile = profile or training.merged
     return struct(
         instrumented = instrumented,
-        shards = training.shards,
+        training = training,
         profile = profile,
         optimized = pgo_optimize(name + "-pgo", build, profile, optimized_flags),
     )

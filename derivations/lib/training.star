@@ -41,7 +41,9 @@ def workload(commands, shards = None, root = None, inputs = {}, env = {}):
     )
 
 def train(name, program, workload, merge, watch = None):
-    """Runs `workload` on the tree `program`. Returns struct(shards, merged); `merged` is one file.
+    """Runs `workload` on the tree `program`.
+
+    Returns struct(shards, arguments, merged): the derivations, what each was declared with, and one file.
 
     Args:
       name: the merging derivation's name; the shards add their number.
@@ -51,8 +53,8 @@ def train(name, program, workload, merge, watch = None):
       watch: the path in `program` of an executable whose executed functions are to be recorded.
     """
     watched = "/in/program/" + watch if watch else "-"
-    shards = [
-        derivation(
+    arguments = [
+        dict(
             name = "{}-{}".format(name, number),
             root = workload.root,
             inputs = workload.inputs | {
@@ -69,6 +71,7 @@ def train(name, program, workload, merge, watch = None):
         )
         for number, commands in enumerate(workload.shards, 1)
     ]
+    shards = [derivation(**shard) for shard in arguments]
     merged = derivation(
         name = name,
         root = workload.root,
@@ -80,4 +83,4 @@ def train(name, program, workload, merge, watch = None):
         script = "sh /in/combine.sh {}".format(len(shards)),
         memory = "2G",
     )
-    return struct(shards = shards, merged = merged.path("profile"))
+    return struct(shards = shards, arguments = arguments, merged = merged.path("profile"))

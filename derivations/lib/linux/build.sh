@@ -1,12 +1,12 @@
 #!/bin/sh
 # Usage: build.sh JOBS
-# Builds a kernel with the tools in /in/toolchain, if there is one.
+# Builds a kernel with the tools in /in/toolchain.
 set -eu
 # shellcheck source=derivations/lib/linux/kbuild.sh
 . /in/kbuild.sh
 
 # Without /usr/local/bin, so that a missing tool is not quietly replaced by Debian's.
-[ ! -e /in/toolchain ] || PATH=/in/toolchain/bin:/usr/bin
+PATH=/in/toolchain/bin:/usr/bin:/cairn/bin
 KBUILD_BUILD_TIMESTAMP=$(date -u -d "@$SOURCE_DATE_EPOCH")
 export KBUILD_BUILD_TIMESTAMP
 

@@ -104,6 +104,18 @@ static uintptr_t push_text(char **top, const char *text) {
     return (uintptr_t)memcpy(*top -= size, text, size);
 }
 
+static void sort(char **list) {
+    for (size_t i = 1; list[0] && list[i]; i++)
+        for (size_t j = i; j; j--) {
+            char *before = list[j - 1], *after = list[j];
+            size_t at = 0;
+            while (before[at] && before[at] == after[at]) at++;
+            if (before[at] <= after[at]) break;
+            list[j - 1] = after;
+            list[j] = before;
+        }
+}
+
 // Lays out the arguments, the environment and the auxiliary vector. That names no vDSO, so the
 // program asks for the time through system calls.
 static uintptr_t *build_stack(const char *path, char **argv, char **envp, const struct image *program,
@@ -113,7 +125,7 @@ static uintptr_t *build_stack(const char *path, char **argv, char **envp, const 
     *next++ = count(argv);
     while (*argv) *next++ = push_text(&top, *argv++);
     *next++ = 0;
-    for (; *envp; envp++)
+    for (sort(envp); *envp; envp++)
         if (!starts_with(*envp, "GLIBC_TUNABLES=") && !starts_with(*envp, "LD_BIND_NOW=")) *next++ = push_text(&top, *envp);
     for (size_t i = 0; i < COUNT(fixed_environment); i++) *next++ = push_text(&top, fixed_environment[i]);
     *next++ = 0;
