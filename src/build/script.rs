@@ -24,7 +24,13 @@ impl Builder<'_> {
     fn backend(&self) -> Result<Backend> {
         let choose = || {
             self.store.delete_abandoned_scratch()?;
-            sandbox::choose(self.settings.backend, self.store.scratch()?.path())
+            let backend = sandbox::choose(self.settings.backend, self.store.scratch()?.path())?;
+            if self.settings.backend.is_none() && backend != Backend::Namespaces {
+                let warning =
+                    format!("using the {backend} sandbox, as namespaces do not work here; `cairn doctor` says why");
+                (self.events)(Event::Warning(warning));
+            }
+            Ok(backend)
         };
         Ok(self.backend.get_or_init(|| choose().map_err(|error| Fault::of(&error))).clone()?)
     }

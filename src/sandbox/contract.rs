@@ -20,8 +20,8 @@ pub const WRITABLE: [&str; 3] = ["build", "out", "tmp"];
 pub const RESERVED: [&str; 4] = ["cairn", "dev", "in", "proc"];
 pub const WORKING_FOLDER: &str = "/build";
 
-pub const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
-pub const DEVICE_LINKS: [(&str, &str); 5] = [
+const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
     ("fd", "/proc/self/fd"),
     ("ptmx", "pts/ptmx"),
     ("stderr", "/proc/self/fd/2"),
@@ -47,6 +47,36 @@ pub const SCRIPT_PATH: &str = "/cairn/script";
 
 /// The longest argument or environment entry that Linux accepts, without its terminator.
 pub const MAX_ARGUMENT: usize = (128 << 10) - 1;
+
+/// Something that cairn adds to the root tree.
+pub enum Furniture {
+    /// If it `merges`, the root tree's folder of the same name shows through.
+    Folder {
+        merges: bool,
+    },
+    File {
+        bytes: Vec<u8>,
+        mode: u32,
+    },
+    Link(&'static str),
+    /// The host's, at the same path.
+    Device,
+}
+
+/// All that is added but the inputs, each folder before what it holds.
+pub fn furniture(script: Option<&str>) -> Vec<(String, Furniture)> {
+    let file = |bytes: &[u8], mode| Furniture::File { bytes: bytes.to_vec(), mode };
+    let folders = WRITABLE.into_iter().chain(RESERVED).chain(["cairn/bin", "dev/pts", "dev/shm", "etc"]);
+    let mut all: Vec<_> =
+        folders.map(|name| (format!("/{name}"), Furniture::Folder { merges: name == "etc" })).collect();
+    all.extend(ETC.map(|(name, text)| (format!("/etc/{name}"), file(text.as_bytes(), 0o644))));
+    all.extend(DEVICES.map(|name| (format!("/dev/{name}"), Furniture::Device)));
+    all.extend(DEVICE_LINKS.map(|(name, target)| (format!("/dev/{name}"), Furniture::Link(target))));
+    // Its bytes depend on the compiler that built cairn, so scripts may run it but not read it.
+    all.push((GUEST_PATH.into(), file(GUEST, 0o111)));
+    all.extend(script.map(|script| (SCRIPT_PATH.into(), file(script.as_bytes(), 0o644))));
+    all
+}
 
 /// The bytes of `struct utsname`.
 pub fn uname() -> Vec<u8> {

@@ -8,8 +8,10 @@ use std::os::fd::RawFd;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use nix::errno::Errno;
 
-/// As the fourth argument of `execve`, it skips the supervisor, which is still asleep when the first
-/// process starts. Nothing is confined by supervising that call, so it need not be secret.
+use super::Backend;
+
+/// As the fourth argument of `execve`, it skips the supervisor: for the first process, which starts while that
+/// sleeps, and for paths that are already translated. It need not be secret, as mounts or Landlock still apply.
 pub const UNSUPERVISED: u32 = 0xca1e_0001;
 
 const ARCH_X86_64: u32 = 0xc000_003e;
@@ -60,31 +62,71 @@ fn when(comparison: u32, value: u32, body: &[sock_filter]) -> Vec<sock_filter> {
     [&[sock_filter { code: (BPF_JMP | comparison) as u16, jt: 0, jf: skip, k: value }], body].concat()
 }
 
-pub fn program(supervised: &[c_long]) -> Vec<sock_filter> {
+fn on(call: c_long, body: &[sock_filter]) -> Vec<sock_filter> {
+    when(BPF_JEQ, call as u32, body)
+}
+
+/// Gives `action` if the low half of an argument is one of `values`, and `otherwise` if not.
+fn by_argument(index: u32, values: &[u32], action: sock_filter, otherwise: &[sock_filter]) -> Vec<sock_filter> {
+    let tests = values.iter().flat_map(|value| when(BPF_JEQ, *value, &[action]));
+    [load(ARGUMENTS + 8 * index)].into_iter().chain(tests).chain(otherwise.iter().copied()).collect()
+}
+
+pub fn program(backend: Backend, mut supervised: Vec<c_long>) -> Vec<sock_filter> {
     let (allow, notify) = (give(libc::SECCOMP_RET_ALLOW), give(libc::SECCOMP_RET_USER_NOTIF));
-    let on = |call: c_long, body: &[sock_filter]| when(BPF_JEQ, call as u32, body);
     let mut program = vec![
         load(ARCH),
         sock_filter { code: (BPF_JMP | BPF_JEQ) as u16, jt: 1, jf: 0, k: ARCH_X86_64 },
         give(libc::SECCOMP_RET_KILL_PROCESS),
         load(NUMBER),
     ];
-    for &call in supervised {
-        program.extend(if call == libc::SYS_execve {
-            on(call, &[vec![load(ARGUMENTS + 3 * 8)], when(BPF_JEQ, UNSUPERVISED, &[allow]), vec![notify]].concat())
-        } else {
-            on(call, &[notify])
+    supervised.sort_unstable();
+    supervised.dedup();
+    for call in supervised {
+        program.extend(match call {
+            libc::SYS_execve => on(call, &by_argument(3, &[UNSUPERVISED], allow, &[notify])),
+            _ => on(call, &[notify]),
         });
     }
+    program.extend(on(libc::SYS_rt_sigaction, &by_argument(0, &[libc::SIGCHLD as u32], notify, &[allow])));
     program.extend(when(BPF_JGT, NEWEST_CALL, &[fail(libc::ENOSYS)]));
     program.extend(ABSENT.into_iter().flat_map(|call| on(call, &[fail(libc::ENOSYS)])));
     program.extend(ATTRIBUTES.flat_map(|call| on(call, &[fail(libc::ENOTSUP)])));
     // The caller's supplementary groups cannot be dropped, so the list is shown as empty.
     program.extend(on(libc::SYS_getgroups, &[fail(0)]));
-    let families = SOCKET_FAMILIES.into_iter().flat_map(|family| when(BPF_JEQ, family as u32, &[allow]));
-    let socket: Vec<_> = [load(ARGUMENTS)].into_iter().chain(families).chain([fail(libc::EAFNOSUPPORT)]).collect();
-    program.extend(on(libc::SYS_socket, &socket));
+    let families = SOCKET_FAMILIES.map(|family| family as u32);
+    program.extend(on(libc::SYS_socket, &by_argument(0, &families, allow, &[fail(libc::EAFNOSUPPORT)])));
+    if backend == Backend::Landlock {
+        program.extend(without_namespaces());
+    }
     program.push(allow);
+    program
+}
+
+/// What only mounts and namespaces would make harmless.
+fn without_namespaces() -> Vec<sock_filter> {
+    use libc::*;
+    const F_SETOWN_EX: i32 = 15;
+    let allow = give(SECCOMP_RET_ALLOW);
+    let shared_objects = [SYS_shmget..=SYS_shmctl, SYS_semget..=SYS_msgctl, SYS_mq_open..=SYS_mq_getsetattr];
+    let watches = [SYS_inotify_init, SYS_inotify_init1, SYS_inotify_add_watch, SYS_fanotify_init, SYS_fanotify_mark];
+    let absent = shared_objects.into_iter().flatten().chain(watches).chain([SYS_semtimedop, SYS_getdents]);
+    let mounts = [SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_mount_setattr, SYS_unshare, SYS_setns];
+    let privileged = [SYS_acct, SYS_swapon, SYS_swapoff, SYS_quotactl, SYS_quotactl_fd, SYS_setgroups];
+    let refused = mounts.into_iter().chain(SYS_open_tree..=SYS_fspick).chain(privileged);
+    let mut program: Vec<_> = absent.flat_map(|call| on(call, &[fail(ENOSYS)])).collect();
+    program.extend(refused.flat_map(|call| on(call, &[fail(EPERM)])));
+    // These would send signals to any process, or hold up others' use of a stored file.
+    let commands = [F_SETOWN, F_SETOWN_EX, F_SETLEASE].map(|command| command as u32);
+    program.extend(on(SYS_fcntl, &by_argument(1, &commands, fail(EPERM), &[allow])));
+    // The supervisor could no longer read the process's paths.
+    program.extend(on(SYS_prctl, &by_argument(0, &[PR_SET_DUMPABLE as u32], fail(0), &[allow])));
+    // File systems have requests that change a file which is open only for reading. So only those of
+    // terminals ('T'), of perf events ('$') and for sharing blocks are let through.
+    let group = sock_filter { code: (BPF_ALU | BPF_AND) as u16, jt: 0, jf: 0, k: 0xff00 };
+    let groups = [b'T', b'$'].into_iter().flat_map(|letter| when(BPF_JEQ, u32::from(letter) << 8, &[allow]));
+    let others: Vec<_> = [group].into_iter().chain(groups).chain([fail(ENOTTY)]).collect();
+    program.extend(on(SYS_ioctl, &by_argument(1, &[FICLONE as u32, FICLONERANGE as u32], allow, &others)));
     program
 }
 

@@ -19,13 +19,14 @@ pub struct Launch<'a> {
     pub root: &'a Mount,
     pub inputs: &'a BTreeMap<String, Mount>,
     pub scratch: &'a Path,
+    /// The job's scratch folder, which for a step is not its own.
+    pub shared: &'a Path,
     pub process: Process,
     /// What [`contract::SCRIPT_PATH`] holds, if it exists.
     pub script_file: Option<&'a str>,
     pub fixed_addresses: bool,
     pub timeout: Option<Duration>,
-    /// Absent where folders are listed as the file system has them.
-    pub order: Option<Order>,
+    pub order: Order,
 }
 
 /// All that a command inherits.
@@ -80,11 +81,12 @@ impl<'a> Launch<'a> {
             root: &job.root,
             inputs: &job.inputs,
             scratch: &job.scratch,
+            shared: &job.scratch,
             process: Process::new(&arguments, &env),
             script_file,
             fixed_addresses: job.fixed_addresses,
             timeout: job.timeout,
-            order: job.reverse_listings.then_some(Order::Reversed),
+            order: if job.reverse_listings { Order::Reversed } else { Order::Native },
         })
     }
 }

@@ -8,13 +8,17 @@
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("cairn's sandbox needs Linux on x86-64");
 
+mod caller;
+mod capabilities;
 pub mod contract;
+pub mod files;
 mod filter;
 mod launch;
 mod listener;
 mod listing;
 mod namespaces;
 mod op;
+pub mod paths;
 mod probe;
 #[allow(dead_code, reason = "the program in the sandbox uses the rest")]
 #[path = "guest/protocol.rs"]
@@ -25,6 +29,7 @@ mod steps;
 mod streams;
 mod supervisor;
 mod trace;
+mod translation;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -13,9 +13,10 @@ use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetA
 use libc::{MS_BIND, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_PRIVATE, MS_RDONLY, MS_REC};
 use nix::unistd::{getegid, geteuid};
 
+use super::contract::Furniture;
 use super::launch::{Launch, c_string};
 use super::op::{FIRST_FREE_FD, Op};
-use super::spawn::Plan;
+use super::spawn::{Boundary, Plan};
 use super::{Mount, contract};
 use crate::model::{MTIME, Name};
 
@@ -48,7 +49,8 @@ pub fn plan(launch: &Launch, terminal: bool) -> Result<Plan> {
         options: c"".into(),
     });
     ops.0.push(Op::ChangeFolder(host_path(&scratch.join("tmp"))?));
-    ops.skeleton(launch, &inputs)?;
+    let furniture = contract::furniture(launch.script_file);
+    ops.skeleton(&furniture, &inputs)?;
     ops.overlay("root", &["skeleton", "mask"], launch.root, &[])?;
     for (name, source) in &inputs {
         let target = format!("root/in/{name}");
@@ -61,8 +63,8 @@ pub fn plan(launch: &Launch, terminal: bool) -> Result<Plan> {
     ops.bind(&scratch.join("build"), "root/build")?;
     ops.bind(&scratch.join("out"), "root/out")?;
     ops.bind(Path::new(&format!("/proc/self/fd/{TMP_FD}")), "root/tmp")?;
-    for device in contract::DEVICES {
-        ops.bind_read_only(&Path::new("/dev").join(device), &format!("root/dev/{device}"))?;
+    for (path, _) in furniture.iter().filter(|(_, item)| matches!(item, Furniture::Device)) {
+        ops.bind_read_only(Path::new(path), &format!("root{path}"))?;
     }
     ops.mount("devpts", "root/dev/pts", c"devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620")?;
     ops.mount("tmpfs", "root/dev/shm", c"tmpfs", MS_NOSUID | MS_NODEV, "mode=1777")?;
@@ -80,7 +82,7 @@ pub fn plan(launch: &Launch, terminal: bool) -> Result<Plan> {
         | libc::CLONE_NEWIPC
         | libc::CLONE_NEWUTS
         | libc::CLONE_NEWCGROUP;
-    Ok(Plan { namespaces, ops: ops.0, ruleset, guest: c_string(contract::GUEST_PATH)? })
+    Ok(Plan { boundary: Boundary::Namespaces(namespaces), ops: ops.0, ruleset, guest: c_string(contract::GUEST_PATH)? })
 }
 
 enum Source<'a> {
@@ -129,36 +131,26 @@ impl Ops {
 
     /// Lays out what cairn adds to the root tree, in `skeleton`. Under it lies `mask`, whose plain
     /// files keep the overlay from merging in the root tree's folders of the same names.
-    fn skeleton(&mut self, launch: &Launch, inputs: &[(&str, Source)]) -> Result<()> {
+    fn skeleton(&mut self, furniture: &[(String, Furniture)], inputs: &[(&str, Source)]) -> Result<()> {
         for folder in ["root", "empty", "mask"] {
             self.folder(folder)?;
         }
         for name in contract::RESERVED {
             self.write(&format!("mask/{name}"), "", 0)?;
         }
-        let first = self.0.len();
-        let others = ["etc", "cairn/bin", "dev/pts", "dev/shm"];
-        for folder in [""].iter().chain(&contract::WRITABLE).chain(&contract::RESERVED).chain(&others) {
-            self.folder(&format!("skeleton/{folder}"))?;
-        }
-        for (name, text) in contract::ETC {
-            self.write(&format!("skeleton/etc/{name}"), text, 0o644)?;
-        }
-        // Its bytes depend on the compiler that built cairn, so scripts may run it but not read it.
-        self.write(&format!("skeleton{}", contract::GUEST_PATH), contract::GUEST, 0o111)?;
-        if let Some(script) = launch.script_file {
-            self.write(&format!("skeleton{}", contract::SCRIPT_PATH), script, 0o644)?;
-        }
-        for (name, target) in contract::DEVICE_LINKS {
-            self.0.push(Op::Symlink { path: c_string(format!("skeleton/dev/{name}"))?, target: c_string(target)? });
-        }
-        let backdate = self.0[first..].iter().filter_map(|op| match op {
-            Op::Folder(path) | Op::Write { path, .. } | Op::Symlink { path, .. } => Some(Op::Backdate(path.clone())),
-            _ => None,
-        });
-        let backdate: Vec<_> = backdate.collect();
-        for device in contract::DEVICES {
-            self.write(&format!("skeleton/dev/{device}"), "", 0)?;
+        self.folder("skeleton")?;
+        let mut backdate = vec![Op::Backdate(c"skeleton".into())];
+        for (path, item) in furniture {
+            let path = format!("skeleton{path}");
+            match item {
+                Furniture::Folder { .. } => self.folder(&path)?,
+                Furniture::File { bytes, mode } => self.write(&path, bytes.clone(), *mode)?,
+                Furniture::Link(target) => {
+                    self.0.push(Op::Symlink { path: c_string(&path)?, target: c_string(target)? })
+                }
+                Furniture::Device => self.write(&path, "", 0)?,
+            }
+            backdate.push(Op::Backdate(c_string(path)?));
         }
         for (name, source) in inputs {
             match source {

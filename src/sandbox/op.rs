@@ -59,6 +59,7 @@ pub enum Op {
         value: u64,
         required: bool,
     },
+    DropCapabilities,
     NoNewPrivileges,
     /// Adds a rule to the Landlock rule set.
     Allow {
@@ -146,6 +147,7 @@ impl Op {
                     limit.rlim_cur = if *required { *value } else { limit.rlim_max.min(*value) };
                     check(libc::setrlimit(*resource as _, &limit))?;
                 }
+                Self::DropCapabilities => super::capabilities::drop_all()?,
                 Self::NoNewPrivileges => _ = check(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64))?,
                 Self::Allow { path, access } => {
                     const PATH_BENEATH: c_int = 1;
@@ -189,7 +191,7 @@ impl fmt::Display for Op {
             Self::LoopbackUp => write!(f, "bring up the private loopback interface"),
             Self::Umask(_) => write!(f, "set the umask"),
             Self::Limit { value, .. } => write!(f, "raise a resource limit to {value} (see `ulimit -Ha`)"),
-            Self::NoNewPrivileges => write!(f, "give up privileges"),
+            Self::DropCapabilities | Self::NoNewPrivileges => write!(f, "give up privileges"),
             Self::Allow { path, .. } => write!(f, "add the Landlock rule for {path:?}"),
             Self::Landlock => write!(f, "enforce the Landlock rules"),
         }

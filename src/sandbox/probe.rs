@@ -11,6 +11,7 @@ use clap::ValueEnum;
 use nix::sys::statvfs::{FsFlags, statvfs};
 
 use super::launch::{Launch, Process, prepare_scratch};
+use super::listing::Order;
 use super::streams::Streams;
 use super::{Backend, Exit, Mount, Outcome, contract, namespaces, protocol, supervisor};
 use crate::model::Fault;
@@ -32,7 +33,7 @@ pub fn choose(wanted: Option<Backend>, scratch: &Path) -> Result<Backend> {
             Ok(_) => return Ok(backend),
             Err(error) => {
                 fault.details.push(format!("{backend}: {error:#}"));
-                fault.hints.extend(fix(backend, scratch));
+                fault.hints.push(fix(backend, scratch));
             }
         }
     }
@@ -44,24 +45,28 @@ pub fn choose(wanted: Option<Backend>, scratch: &Path) -> Result<Backend> {
 }
 
 pub fn diagnose(scratch: &Path) -> Vec<Finding> {
-    let outcome = probe(Backend::Namespaces, scratch);
-    let mut findings = vec![Finding {
-        subject: "namespaces sandbox".into(),
+    let outcomes = Backend::value_variants().iter().map(|&backend| (backend, probe(backend, scratch)));
+    let outcomes: Vec<_> = outcomes.collect();
+    let describe = |(backend, outcome): &(Backend, Result<Outcome>)| Finding {
+        subject: format!("{backend} sandbox"),
         ok: outcome.is_ok(),
-        detail: match (&outcome, namespaces::ruleset()) {
-            (Ok(_), Some(_)) => "works, with Landlock on top".into(),
-            (Ok(_), None) => "works; this kernel has no Landlock to add on top".into(),
-            (Err(error), _) => format!("{error:#}"),
+        detail: match (outcome, backend, namespaces::ruleset()) {
+            (Err(error), ..) => format!("{error:#}"),
+            (_, Backend::Landlock, _) => "works".into(),
+            (_, _, Some(_)) => "works, with Landlock on top".into(),
+            (_, _, None) => "works; this kernel has no Landlock to add on top".into(),
         },
-        fix: outcome.as_ref().err().and_then(|_| fix(Backend::Namespaces, scratch)),
-    }];
-    findings.extend(outcome.map(|Outcome { fixed_layout, .. }| Finding {
+        fix: outcome.is_err().then(|| fix(*backend, scratch)),
+    };
+    let layout = outcomes.iter().find_map(|(_, outcome)| outcome.as_ref().ok()).map(|outcome| Finding {
         subject: "fixed address layout".into(),
-        ok: fixed_layout,
-        detail: if fixed_layout { "works" } else { "refused, so training will not be reproducible" }.into(),
-        fix: (!fixed_layout).then(|| "allow personality(ADDR_NO_RANDOMIZE) in the container's seccomp profile".into()),
-    }));
-    findings
+        ok: outcome.fixed_layout,
+        detail: if outcome.fixed_layout { "works" } else { "refused, so training is marked as not reproducible" }
+            .into(),
+        fix: (!outcome.fixed_layout)
+            .then(|| "allow personality(ADDR_NO_RANDOMIZE) in the container's seccomp profile".into()),
+    });
+    outcomes.iter().map(describe).chain(layout).collect()
 }
 
 /// Runs a program in a sandbox with a root and inputs of both kinds, and has it check `uname`.
@@ -81,34 +86,39 @@ fn probe(backend: Backend, scratch: &Path) -> Result<Outcome> {
         root: &root,
         inputs: &BTreeMap::from([("tree".into(), root.clone()), ("file".into(), Mount { layers: vec![file] })]),
         scratch,
+        shared: scratch,
         process: Process::new(&[contract::GUEST_PATH, str::from_utf8(protocol::PROBE)?], &BTreeMap::new()),
         script_file: None,
         fixed_addresses: true,
         timeout: Some(Duration::from_secs(60)),
-        order: None,
+        order: Order::Native,
     };
     let streams = Streams::log(std::io::sink())?;
     let outcome = supervisor::run(backend, &launch, streams, &|| false, &mut supervisor::Unwatched)?;
     match outcome.exit {
         Exit::Code(0) => Ok(outcome),
         Exit::Code(1) => bail!("cairn may not write to its children's memory, so it cannot answer `uname`"),
+        Exit::Code(126 | 127) => bail!("a trial program could not be started"),
         exit => bail!("a trial program ended with {exit:?}"),
     }
 }
 
 /// The likeliest remedy, from the host's settings.
-fn fix(backend: Backend, scratch: &Path) -> Option<String> {
+fn fix(backend: Backend, scratch: &Path) -> String {
     let setting = |name: &str| fs_err::read_to_string(Path::new("/proc/sys").join(name)).unwrap_or_default();
     let is = |name, value| setting(name).trim() == value;
     let release: Vec<u32> = setting("kernel/osrelease").split(['.', '-']).map_while(|part| part.parse().ok()).collect();
-    Some(if statvfs(scratch).is_ok_and(|status| status.flags().contains(FsFlags::ST_NOEXEC)) {
+    if statvfs(scratch).is_ok_and(|status| status.flags().contains(FsFlags::ST_NOEXEC)) {
         "put the store on a file system that is not mounted noexec, with --store".into()
     } else if !release.is_empty() && release < vec![5, 19] {
         "use Linux 5.19 or later".into()
     } else if is("kernel/yama/ptrace_scope", "3") {
         "boot with kernel.yama.ptrace_scope at 2 or less".into()
-    } else if backend != Backend::Namespaces {
-        return None;
+    } else if backend == Backend::Landlock && namespaces::ruleset().is_none() {
+        "add `landlock` to the kernel's lsm= parameter, and allow the landlock_* calls in a container's profile".into()
+    } else if backend == Backend::Landlock {
+        "let cairn ptrace its own children: kernel.yama.ptrace_scope at 1 or less, and ptrace in a container's profile"
+            .into()
     } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
         let program = std::env::current_exe().unwrap_or_else(|_| "/path/to/cairn".into());
         format!(
@@ -124,5 +134,5 @@ fn fix(backend: Backend, scratch: &Path) -> Option<String> {
         "allow user namespaces and mounts in them; for a Docker container, pass `--security-opt seccomp=unconfined \
          --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
             .into()
-    })
+    }
 }

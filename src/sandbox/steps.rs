@@ -50,7 +50,7 @@ impl StepCall {
         let arguments =
             options.split_off(options.iter().position(|word| !word.starts_with(b"-")).context("no command")?);
         let env = strings.filter(|entry| !protocol::is_job_variable(entry)).collect();
-        let cwd = call.path_of(libc::AT_FDCWD)?.context("no working folder")?;
+        let cwd = listener.path_of(call, libc::AT_FDCWD)?.context("no working folder")?;
         let process = Process { arguments, env, cwd, umask: umask as u32, stack_limit };
         Ok(Self { options, process, listener: listener.clone(), call: *call })
     }
@@ -117,11 +117,12 @@ pub fn run_traced(
         root: &job.root,
         inputs: &job.inputs,
         scratch,
+        shared: &job.scratch,
         process: process.clone(),
         script_file: None,
         fixed_addresses: job.fixed_addresses,
         timeout: None,
-        order: Some(Order::Sorted),
+        order: Order::Sorted,
     };
     let mut printed = Printed::default();
     let streams = Streams::separate(Bounded(&mut printed.stdout), Bounded(&mut printed.stderr))?;

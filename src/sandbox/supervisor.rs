@@ -5,14 +5,15 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::launch::Launch;
 use super::listener::{Answer, Call, Listener};
-use super::listing::Listings;
+use super::listing::{Listings, Order, read_native};
 use super::streams::Streams;
+use super::translation::{self, Places, Translator};
 use super::{Backend, Exit, Outcome, contract, filter, namespaces, spawn};
 
 /// How soon a request to stop is noticed.
@@ -46,19 +47,24 @@ pub fn run(
     cancelled: &dyn Fn() -> bool,
     watcher: &mut dyn Watcher,
 ) -> Result<Outcome> {
-    let terminal = streams.terminal.is_some();
-    let plan = match backend {
-        Backend::Namespaces => namespaces::plan(launch, terminal)?,
-        Backend::Landlock => bail!("this cairn has no landlock back end"),
-    };
-    let mut listings = launch.order.map(Listings::new);
-    let mut calls = watcher.calls();
-    calls.push(libc::SYS_uname);
-    calls.extend(listings.as_ref().map(|_| libc::SYS_getdents64));
     // Our copies of these stay open, so no pump ever reports a hang-up and spins the loop.
     let stdio = streams.inside.each_ref().map(AsFd::as_fd);
-    let (child, listener) = spawn::spawn(plan, launch, stdio, terminal, &filter::program(&calls))?;
-    let listener = Arc::new(listener);
+    let terminal = streams.terminal.as_ref().map(|_| stdio[0]);
+    let mut calls = watcher.calls();
+    calls.push(libc::SYS_uname);
+    calls.extend((launch.order != Order::Native).then_some(libc::SYS_getdents64));
+    let (plan, places) = match backend {
+        Backend::Namespaces => (namespaces::plan(launch, terminal.is_some())?, None),
+        Backend::Landlock => {
+            let places = Arc::new(Places::new(launch)?);
+            calls.extend(translation::supervised_calls());
+            (translation::plan(launch, &places)?, Some(places))
+        }
+    };
+    let (child, listener) = spawn::spawn(plan, launch, stdio, &filter::program(backend, calls))?;
+    let listener = Arc::new(Listener::new(listener, places.clone()));
+    let mut translator = places.map(|places| Translator::new(launch, places, child.pid, terminal)).transpose()?;
+    let mut listings = Listings::new(launch.order);
     let deadline = launch.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let mut next_tick = Instant::now();
 
@@ -79,7 +85,9 @@ pub fn run(
             && let Some(call) = listener.receive()
             && watcher.see(&listener, &call)?
         {
-            listener.answer(&call, answer(&listener, &call, listings.as_mut()));
+            let translated =
+                translator.as_mut().and_then(|translator| translator.answer(&listener, &call, &mut listings));
+            listener.answer(&call, translated.unwrap_or_else(|| answer(&listener, &call, &mut listings)));
         }
         for (pump, _) in streams.pumps.iter_mut().zip(&events[2..]).filter(|(_, events)| !events.is_empty()) {
             pump.advance()?;
@@ -106,10 +114,22 @@ pub fn run(
     Ok(outcome)
 }
 
-fn answer(listener: &Listener, call: &Call, listings: Option<&mut Listings>) -> Answer {
-    match (call.number, listings) {
-        (libc::SYS_uname, _) => listener.write(call, call.arguments[0], &contract::uname()).map(|()| 0).into(),
-        (libc::SYS_getdents64, Some(listings)) => listings.answer(listener, call).into(),
+fn answer(listener: &Listener, call: &Call, listings: &mut Listings) -> Answer {
+    match call.number {
+        libc::SYS_uname => listener.write(call, call.arguments[0], &contract::uname()).map(|()| 0).into(),
+        libc::SYS_getdents64 => listings.answer(listener, call, read_native).into(),
+        libc::SYS_rt_sigaction => {
+            _ = ask_for_restart(listener, call);
+            Answer::Continue
+        }
         _ => Answer::Continue,
     }
+}
+
+/// A signal can interrupt a call that waits for the supervisor, and no program expects `EINTR` from `stat`.
+/// Shells handle `SIGCHLD` without `SA_RESTART`, so it is added to that handler's flags.
+fn ask_for_restart(listener: &Listener, call: &Call) -> nix::Result<()> {
+    let (address, mut flags) = (call.arguments[1].wrapping_add(size_of::<usize>() as u64), [0; 4]);
+    call.read(address, &mut flags)?;
+    listener.write(call, address, &(i32::from_ne_bytes(flags) | libc::SA_RESTART).to_ne_bytes())
 }

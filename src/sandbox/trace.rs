@@ -41,11 +41,22 @@ pub struct Disturbed;
 
 /// Which arguments of a call name a file.
 #[derive(Clone, Copy)]
-enum Named {
+pub enum Named {
     Path(usize),
     /// A folder's descriptor, and in the next argument a path.
     At(usize),
     Descriptor,
+}
+
+impl Named {
+    /// The descriptor that a relative path starts from, and the path.
+    pub fn read(self, call: &Call) -> nix::Result<(i32, Vec<u8>)> {
+        Ok(match self {
+            Self::Path(index) => (AT_FDCWD, call.read_string(call.arguments[index])?),
+            Self::At(index) => (call.arguments[index] as i32, call.read_string(call.arguments[index + 1])?),
+            Self::Descriptor => (call.arguments[0] as i32, Vec::new()),
+        })
+    }
 }
 
 type Decoder = fn(&[u64; 6]) -> Vec<(Named, bool, Need)>;
@@ -122,19 +133,17 @@ impl<'a> Tracer<'a> {
     }
 
     /// Only stream sockets with a path are modelled. The C library tries one for every user look-up.
-    fn socket(&mut self, call: &Call) -> Result<()> {
+    fn socket(&mut self, listener: &Listener, call: &Call) -> Result<()> {
         const SOCKET_TYPE: i32 = 0xf;
-        let [first, second, length, ..] = call.arguments;
+        let [first, second, ..] = call.arguments;
         if call.number == libc::SYS_socket {
             let is_local = first as i32 == libc::AF_UNIX && second as i32 & SOCKET_TYPE == libc::SOCK_STREAM;
             ensure!(is_local, "it opened a socket");
             return Ok(());
         }
-        let mut address = vec![0; (length as usize).min(size_of::<libc::sockaddr_un>())];
-        call.read(second, &mut address)?;
-        let path: Vec<u8> = address.into_iter().skip(size_of::<libc::sa_family_t>()).take_while(|&b| b != 0).collect();
+        let path = call.read_socket_path()?;
         ensure!(!path.is_empty(), "it used an abstract socket");
-        let path = absolute(call, AT_FDCWD, path)?;
+        let path = absolute(listener, call, AT_FDCWD, path)?;
         path.map_or(Ok(()), |path| (self.observe)(Access { path, follow: true, need: Need::Status }))
     }
 }
@@ -145,37 +154,35 @@ impl Watcher for Tracer<'_> {
         decoded.chain(UNMODELLED.map(|(call, _)| call)).chain(SOCKETS).collect()
     }
 
-    fn see(&mut self, _: &Arc<Listener>, call: &Call) -> Result<bool> {
+    fn see(&mut self, listener: &Arc<Listener>, call: &Call) -> Result<bool> {
         // Calls are numbered, so a gap is one that was withdrawn before it was received.
         ensure!(self.next_id.replace(call.id.wrapping_add(1)).is_none_or(|id| id == call.id), Disturbed);
         if let Some((_, decode)) = DECODERS.iter().find(|(calls, _)| calls.contains(&call.number)) {
             for (named, follow, need) in decode(&call.arguments) {
-                let (folder, path) = match named {
-                    Named::Path(index) => (AT_FDCWD, call.read_string(call.arguments[index])?),
-                    Named::At(index) => (call.arguments[index] as i32, call.read_string(call.arguments[index + 1])?),
-                    Named::Descriptor => (call.arguments[0] as i32, Vec::new()),
-                };
+                let (folder, path) = named.read(call)?;
                 // Without a path the call is about an open file, whose status was seen when it was opened.
                 if path.is_empty() && !matches!(need, Need::Modify | Need::List) {
                     continue;
                 }
-                if let Some(path) = absolute(call, folder, path)? {
+                if let Some(path) = absolute(listener, call, folder, path)? {
                     (self.observe)(Access { path, follow, need })?;
                 }
             }
         } else if let Some((_, name)) = UNMODELLED.iter().find(|(number, _)| *number == call.number) {
             bail!("it called {name}");
         } else if SOCKETS.contains(&call.number) {
-            self.socket(call)?;
+            self.socket(listener, call)?;
         }
         Ok(true)
     }
 }
 
 /// Absent if `folder` is closed or is no file, as with a pipe.
-fn absolute(call: &Call, folder: i32, path: Vec<u8>) -> Result<Option<Vec<u8>>> {
+fn absolute(listener: &Listener, call: &Call, folder: i32, path: Vec<u8>) -> Result<Option<Vec<u8>>> {
     if path.starts_with(b"/") {
         return Ok(Some(path));
     }
-    Ok(call.path_of(folder)?.map(|base| if path.is_empty() { base } else { [&base[..], b"/", &path].concat() }))
+    Ok(listener
+        .path_of(call, folder)?
+        .map(|base| if path.is_empty() { base } else { [&base[..], b"/", &path].concat() }))
 }

@@ -10,11 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use nix::dir::{Dir, Type};
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat2, readlinkat, renameat};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, readlinkat, renameat};
 use nix::sys::stat::{FileStat, Mode, fstatat};
 
-use super::paths;
 use super::record::{Kind, Listing, Seen};
+use crate::sandbox::files::open_beneath;
+use crate::sandbox::paths;
 
 pub const PERMISSIONS: u32 = 0o7777;
 
@@ -35,9 +36,7 @@ impl Area {
     }
 
     fn open(&self, path: &[u8], flags: OFlag, mode: Mode) -> nix::Result<OwnedFd> {
-        let how = OpenHow::new().flags(flags | OFlag::O_CLOEXEC).mode(mode);
-        let how = how.resolve(ResolveFlag::RESOLVE_BENEATH | ResolveFlag::RESOLVE_NO_SYMLINKS);
-        openat2(&self.0, &[b".", path].concat()[..], how)
+        open_beneath(&self.0, path, flags, mode)
     }
 
     pub fn folder(&self, path: &[u8]) -> nix::Result<OwnedFd> {
@@ -151,18 +150,4 @@ impl<'a> Cursor<'a> {
         };
         Ok((seen, Some(status)))
     }
-}
-
-/// Sets the mode of a file that was just written, and closes it. A process that another thread was starting
-/// may still share the descriptor, and until it lets go a program cannot run. So this waits on a lock that it holds.
-pub fn close_written(file: File, mode: u32, path: &Path) -> Result<()> {
-    let reader = (mode & 0o111 != 0).then(|| File::open(path)).transpose()?;
-    file.set_permissions(Permissions::from_mode(mode))?;
-    if let Some(reader) = reader {
-        file.lock()?;
-        drop(file);
-        reader.lock_shared()?;
-        reader.unlock()?;
-    }
-    Ok(())
 }

@@ -10,13 +10,13 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::area::close_written;
 use super::layer::Layer;
-use super::paths;
 use super::record::{Effect, Effects, Record, Seen};
 use super::world::World;
 use crate::model::{MTIME, Tree};
 use crate::sandbox::contract;
+use crate::sandbox::files::close_written;
+use crate::sandbox::paths;
 use crate::store::Store;
 
 /// For each file among a record's effects, a finished copy that can be renamed into place.

@@ -8,9 +8,9 @@ use std::sync::{Arc, RwLock};
 
 use anyhow::{Context, Result};
 
-use super::paths;
 use super::record::{Kind, Listing, Seen};
 use crate::model::{Directory, Name, Tree, input};
+use crate::sandbox::paths;
 use crate::sandbox::{Job, contract};
 use crate::store::Store;
 

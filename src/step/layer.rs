@@ -13,12 +13,13 @@ use bstr::ByteSlice;
 use nix::fcntl::{AT_FDCWD, renameat};
 use nix::sys::stat::fstat;
 
-use super::area::{Area, PERMISSIONS, close_written};
-use super::paths;
+use super::area::{Area, PERMISSIONS};
 use super::record::{Kind, Seen, listing_digest};
 use super::spares::{Spare, WORTH_KEEPING};
-use super::world::{Stamp, World};
+use super::world::World;
 use crate::model::{Digest, MTIME};
+use crate::sandbox::files::{Stamp, close_written};
+use crate::sandbox::paths;
 use crate::sandbox::{self, Need, Seal};
 use crate::store::Scratch;
 

@@ -7,7 +7,6 @@ mod effects;
 mod fixed;
 mod layer;
 mod observer;
-mod paths;
 mod record;
 mod session;
 mod spares;

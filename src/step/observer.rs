@@ -2,24 +2,17 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
-use object::read::ReadCache;
-use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, elf};
 
 use super::layer::Layer;
-use super::paths;
 use super::record::{Seen, listing_digest};
 use super::world::World;
 use crate::model::MAX_DEPTH;
+use crate::sandbox::files::{Interpreter, MAX_INTERPRETERS, MAX_LINKS};
+use crate::sandbox::paths;
 use crate::sandbox::{Access, Need};
-
-/// The kernel's limits.
-const MAX_LINKS: usize = 40;
-const MAX_INTERPRETERS: usize = 6;
 
 pub struct Observer<'a> {
     world: &'a World<'a>,
@@ -45,7 +38,10 @@ impl<'a> Observer<'a> {
                 true => self.layer.area.read(&path)?,
                 false => File::open(self.world.fixed.on_disk(&path).context("a program is not laid out")?)?,
             };
-            let Some(interpreter) = interpreter(file)? else { break };
+            let interpreter = match Interpreter::of(&file)? {
+                Interpreter::Script { path, .. } | Interpreter::Loader { path, .. } => path,
+                Interpreter::Unneeded | Interpreter::Unknown => break,
+            };
             ensure!(interpreter.starts_with(b"/"), "{:?} has a relative interpreter", path.as_bstr());
             access.path = interpreter;
         }
@@ -145,26 +141,4 @@ fn check_furniture(top: &[u8], rest: &[u8], access: &Access) -> Result<()> {
         bail!("it used /{}{}", top.as_bstr(), rest.as_bstr());
     }
     Ok(())
-}
-
-/// What a `#!` line or an ELF header names.
-fn interpreter(file: File) -> Result<Option<Vec<u8>>> {
-    let mut head = [0; 256];
-    let length = file.read_at(&mut head, 0)?;
-    if let Some(line) = head[..length].strip_prefix(b"#!") {
-        let line = line.split(|byte| matches!(byte, b'\n' | 0)).next().unwrap_or_default();
-        return Ok(line.split(|byte| matches!(byte, b' ' | b'\t')).find(|word| !word.is_empty()).map(<[u8]>::to_vec));
-    }
-    if !head.starts_with(&elf::ELFMAG) {
-        return Ok(None);
-    }
-    let data = &ReadCache::new(file);
-    let header = elf::FileHeader64::<Endianness>::parse(data)?;
-    let endian = header.endian()?;
-    for segment in header.program_headers(endian, data)? {
-        if let Some(path) = segment.interpreter(endian, data)? {
-            return Ok(Some(path.to_vec()));
-        }
-    }
-    Ok(None)
 }

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::paths;
 use crate::model::{CONTRACT_VERSION, Digest, Envelope, Signer, Tree, TreePath};
+use crate::sandbox::paths;
 use crate::sandbox::{Printed, Process};
 
 const TYPE: &str = "application/vnd.cairn.step.v1+zstd";

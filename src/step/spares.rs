@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use super::world::Stamp;
 use crate::model::Digest;
+use crate::sandbox::files::Stamp;
 
 /// Smaller files are quicker to copy again.
 pub const WORTH_KEEPING: u64 = 128 << 10;

@@ -4,36 +4,18 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use nix::sys::stat::{FileStat, fstat};
 
 use super::area::{Area, Cursor};
 use super::fixed::Fixed;
-use super::paths;
 use super::record::{Seen, listing_digest};
 use super::spares::Spares;
 use crate::model::Digest;
+use crate::sandbox::files::Stamp;
+use crate::sandbox::paths;
 use crate::store::Scratch;
-
-/// Stands for a file's content: a write changes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Stamp {
-    inode: u64,
-    size: i64,
-    changed: Duration,
-}
-
-impl Stamp {
-    /// Absent if the file changed so lately that another change could get the same time.
-    pub fn of(status: &FileStat) -> Option<Self> {
-        let changed = Duration::new(status.st_ctime.try_into().ok()?, status.st_ctime_nsec as u32);
-        let clock_tick = Duration::from_millis(if status.st_ctime_nsec == 0 { 2000 } else { 20 });
-        let is_settled = UNIX_EPOCH + changed + clock_tick < SystemTime::now();
-        is_settled.then_some(Self { inode: status.st_ino, size: status.st_size, changed })
-    }
-}
 
 pub struct World<'a> {
     pub fixed: Fixed<'a>,

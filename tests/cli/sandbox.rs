@@ -16,6 +16,7 @@ under_each_backend!(
     the_callers_settings_do_not_show,
     the_machine_is_always_the_same,
     ordinary_programs_work,
+    children_that_end_disturb_no_call,
     a_root_cannot_displace_the_contracts_paths,
     two_paths_never_share_an_inode,
     a_layer_of_changes_shows_as_one_tree,
@@ -93,7 +94,7 @@ fn inputs_and_root_cannot_be_changed(backend: &str) {
             refused sh -c "echo x >> $file"; refused sh -c ": > $file"; refused rm -f $file; refused mv $file moved
             refused chmod 600 $file; refused touch $file; refused ln $file hard
             refused chmod 600 /proc/self/fd/3 3< $file; refused sh -c 'echo x > /proc/self/fd/3' 3< $file
-            refused touch - 1< $file; ln -sf $file link; refused touch link; rm -f moved
+            refused touch - 1< $file; refused /in/calls flags < $file; ln -sf $file link; refused touch link; rm -f moved
         done
         refused touch /in/src/new; refused touch /in/new; refused mkdir /new; refused chmod 700 /in/src
         refused chmod 666 /dev/null; refused mv /out /build/out
@@ -157,6 +158,13 @@ fn ordinary_programs_work(backend: &str) {
         printf '#!/bin/sh -e\necho "$0 $1"\n' > /tmp/tool; chmod +x /tmp/tool; test "$(/tmp/tool 'a b')" = '/tmp/tool a b'
         ln -s /in/src abs; test "$(cd abs; pwd -P)" = /in/src; test "$(cat abs/../file)" = file
         test "$(stat -c %N /proc/self/exe)" = "'/proc/self/exe' -> '/bin/stat'"
+        /in/calls serve socket; test -S socket; test "$(/in/calls from-thread /tmp/tool x)" = '/tmp/tool x'
+        test "$(/tmp/tool $(seq 5000))" = '/tmp/tool 1'; test "$(/in/calls name)" = '/in/calls 1000'
+        grep -q ' /bin/grep$' /proc/self/maps; cp -a /in/src copy; test "$(stat -c %Y copy/a)" = 315619200
+        (umask 027; mkdir masked; : > masked/x; test "$(stat -c %a masked masked/x | tr '\n' ' ')" = '750 640 ')
+        chmod 444 copy/a; refused test -w copy/a; refused sh -c ': > copy/a'; refused /in/calls rename copy /out/copy
+        cp /bin/cat program; ./program /dev/null; cp /bin/uname program; test "$(./program)" = Linux
+        sh -c 'cd /proc/self; test -d fd'
         sleep 100 & kill $!; wait $! || test $? = 143
         head -c 4 /dev/urandom /dev/zero > /dev/null; echo piped | cat /dev/stdin > /out/text
         echo one; echo two > /dev/stderr; echo three > /dev/stdout"#,
@@ -164,6 +172,11 @@ fn ordinary_programs_work(backend: &str) {
     build(&project, backend);
     assert_eq!(project.read("result/text"), "piped\n");
     project.run(&["log", "t"]).ok().says("one\ntwo\nthree\n");
+}
+
+fn children_that_end_disturb_no_call(backend: &str) {
+    let script = "for round in $(seq 150); do sleep 0 & for look in $(seq 30); do test -e /in/src/a; done; done";
+    build(&project(script), backend);
 }
 
 fn a_root_cannot_displace_the_contracts_paths(backend: &str) {
@@ -257,4 +270,50 @@ fn a_shell_has_a_terminal_of_its_own(backend: &str) {
     let shown = String::from_utf8_lossy(&shown);
     assert!(shown.contains("BUILT"), "{shown}");
     assert_eq!(cairn.wait().unwrap().code(), Some(3));
+}
+
+/// cairn under each of `limits`, which calls.c imposes.
+fn locked_down(project: &Project, limits: &[&str], args: &[&str]) -> Run {
+    let (cairn, calls) = (project.command(&[]), project.path("calls"));
+    let mut command = Command::new("env");
+    for limit in limits {
+        command.arg(&calls).arg(limit);
+    }
+    command.arg(cairn.get_program()).args(args).current_dir(project.path(""));
+    Run::of(command.envs(cairn.get_envs().map(|(name, value)| (name, value.unwrap()))))
+}
+
+#[test]
+fn a_host_without_namespaces_builds_the_same_bytes() {
+    let project = project("cairn-step sh -c 'find /in/src /etc; id; uname -a' > /out/text; cp -r /in/src /out");
+    let expected = build(&project, "namespaces")["targets"][0].clone();
+    for limit in ["no-mounts", "container"] {
+        let run = |args: &[&str]| locked_down(&project, &[limit], &[args, &["--store", limit]].concat());
+        run(&["build", "t", "--sandbox", "namespaces"]).exits(1).says("does not work on this host").says("hint:");
+        run(&["doctor"]).ok().says("missing  namespaces sandbox").says("builds will use the landlock sandbox");
+        let built = run(&["build", "t", "--json"]).ok().says("using the landlock sandbox").json();
+        assert_eq!(
+            [&built["targets"][0]["key"], &built["targets"][0]["digest"]],
+            [&expected["key"], &expected["digest"]]
+        );
+        run(&["why", "t"]).ok().says("landlock sandbox");
+    }
+}
+
+#[test]
+fn fixed_addresses_are_the_same_under_both_back_ends() {
+    let project = project("");
+    set_script(&project, "cp /in/calls a-long-name; ./a-long-name addresses > /out/text", "fixed_addresses = True");
+    let [first, second] =
+        ["namespaces", "landlock"].map(|name| project.build(&["t", "--sandbox", name, "--store", name]));
+    assert_eq!(digest(&first), digest(&second));
+    locked_down(&project, &["container"], &["build", "t"]).ok().says("marked as not reproducible");
+}
+
+#[test]
+fn a_host_with_no_sandbox_is_told_both_fixes() {
+    let project = project("true");
+    let run = locked_down(&project, &["container", "no-landlock"], &["build", "t"]);
+    run.exits(1).says("no sandbox works").says("Landlock is not available").says("lsm=").says("namespaces:");
+    locked_down(&project, &["no-landlock"], &["build", "t"]).ok();
 }

@@ -3,12 +3,14 @@
 use core::arch::{asm, global_asm};
 use core::ffi::{CStr, c_char};
 
+pub const READ: usize = 0;
 pub const WRITE: usize = 1;
 pub const OPEN: usize = 2;
 pub const CLOSE: usize = 3;
+pub const POLL: usize = 7;
 pub const LSEEK: usize = 8;
 pub const MMAP: usize = 9;
-pub const POLL: usize = 7;
+pub const SIGPROCMASK: usize = 14;
 pub const DUP2: usize = 33;
 pub const GETPID: usize = 39;
 pub const FORK: usize = 57;
@@ -19,6 +21,8 @@ pub const UNAME: usize = 63;
 pub const UMASK: usize = 95;
 pub const GETRLIMIT: usize = 97;
 pub const GETRUSAGE: usize = 98;
+pub const SIGTIMEDWAIT: usize = 128;
+pub const PRCTL: usize = 157;
 pub const EXIT_GROUP: usize = 231;
 pub const SECCOMP: usize = 317;
 

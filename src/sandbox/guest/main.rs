@@ -1,4 +1,4 @@
-//! The one program that cairn adds to a sandbox: its first process, and `cairn-step`.
+//! The one program that cairn adds to a sandbox: its first process, that one's keeper, and `cairn-step`.
 //!
 //! build.rs compiles it without a C library, so it runs in any root tree and starts in microseconds.
 
@@ -9,6 +9,8 @@ mod linux;
 mod protocol;
 
 use linux::*;
+
+const ANY_CHILD: usize = !0;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
@@ -21,6 +23,7 @@ unsafe extern "C" fn main(stack: *mut usize) -> ! {
         let env = arguments.as_mut_ptr().add(arguments.len() + 1);
         match arguments {
             [name, _, ..] if bytes(*name) == protocol::INIT => init(arguments.as_mut_ptr().add(1), env),
+            [name] if bytes(*name) == protocol::KEEPER.to_bytes() => keep(),
             [_, option] if bytes(*option) == protocol::PROBE => probe(),
             _ => step(arguments, env),
         }
@@ -29,12 +32,15 @@ unsafe extern "C" fn main(stack: *mut usize) -> ! {
 
 /// Runs the command as an ordinary process, reaps orphans, and reports how the command ended.
 unsafe fn init(command: *mut Text, env: *mut Text) -> ! {
-    const ANY_CHILD: usize = !0;
     const RUSAGE_CHILDREN: usize = !0;
+    const SIG_SETMASK: usize = 2;
+    const PR_SET_CHILD_SUBREAPER: usize = 36;
     unsafe {
+        call(PRCTL, [PR_SET_CHILD_SUBREAPER, 1]);
         let child = call(FORK, []);
         if child == 0 {
             call(CLOSE, [protocol::REPORT_FD]);
+            call(SIGPROCMASK, [SIG_SETMASK, &0u64 as *const _ as usize, 0, 8]);
             exec(command, env);
         }
         let mut status = 0u32;
@@ -52,6 +58,36 @@ unsafe fn init(command: *mut Text, env: *mut Text) -> ! {
         let cpu = (usage[0] + usage[2]) * 1_000_000 + usage[1] + usage[3];
         write(protocol::REPORT_FD, [status.into(), cpu, usage[4]].map(u64::to_ne_bytes).as_flattened());
         exit(0)
+    }
+}
+
+/// Waits until the first process ends or cairn says so, and then kills children until there are none.
+/// The children of each become this process's own.
+fn keep() -> ! {
+    const SIGKILL: usize = 9;
+    const SIGTERM_OR_SIGCHLD: u64 = 1 << (15 - 1) | 1 << (17 - 1);
+    const ALL_KINDS: usize = 0x4000_0000;
+    const WNOHANG: usize = 1;
+    unsafe {
+        while call(SIGTIMEDWAIT, [&SIGTERM_OR_SIGCHLD as *const _ as usize, 0, 0, 8]) < 0 {}
+        loop {
+            let mut list = [0u8; 4096];
+            let fd = call(OPEN, [c"/proc/thread-self/children".as_ptr() as usize]) as usize;
+            call(READ, [fd, list.as_mut_ptr() as usize, list.len()]);
+            call(CLOSE, [fd]);
+            // Each number ends with a space, so one that was cut short is left for the next round.
+            let (mut pid, mut killed) = (0, false);
+            for byte in list {
+                match byte {
+                    b'0'..=b'9' => pid = pid * 10 + usize::from(byte - b'0'),
+                    b' ' => (pid, killed) = (0, call(KILL, [pid, SIGKILL]) == 0),
+                    _ => break,
+                }
+            }
+            if call(WAIT4, [ANY_CHILD, 0, if killed { ALL_KINDS } else { ALL_KINDS | WNOHANG }]) < 0 {
+                exit(0);
+            }
+        }
     }
 }
 

@@ -3,6 +3,9 @@
 /// The name under which the program is a sandbox's first process.
 pub const INIT: &[u8] = b"cairn-init";
 
+/// The name under which it stays outside a sandbox that has no PID namespace, to end all its processes.
+pub const KEEPER: &core::ffi::CStr = c"cairn-keeper";
+
 /// Where the first process writes three 64-bit words: wait status, CPU microseconds and peak KiB.
 pub const REPORT_FD: usize = 3;
 

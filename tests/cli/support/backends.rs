@@ -6,6 +6,9 @@ macro_rules! under_each_backend {
         mod namespaces {
             $(#[test] fn $test() { super::$test("namespaces") })*
         }
+        mod landlock {
+            $(#[test] fn $test() { super::$test("landlock") })*
+        }
     };
 }
 

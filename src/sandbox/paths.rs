@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use crate::sandbox::contract;
+use super::contract;
 
 pub fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
     [folder, b"/", name].concat()
@@ -23,4 +23,9 @@ pub fn split_top(path: &[u8]) -> (&[u8], &[u8]) {
 pub fn is_writable(path: &[u8]) -> bool {
     let (top, _) = split_top(path);
     contract::WRITABLE.iter().any(|name| name.as_bytes() == top)
+}
+
+/// What follows `top` in `path`, if that is `top` or is in it.
+pub fn under<'a>(path: &'a [u8], top: &[u8]) -> Option<&'a [u8]> {
+    path.strip_prefix(top).filter(|rest| rest.is_empty() || rest.starts_with(b"/"))
 }
