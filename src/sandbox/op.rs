@@ -18,7 +18,7 @@ pub const FIRST_FREE_FD: RawFd = 8;
 pub enum Op {
     /// Renumbers these from 0 and closes all others.
     Descriptors(Vec<RawFd>),
-    /// Leaves the caller's session, for the terminal on standard input if `terminal`.
+    /// Leaves the caller's process group and terminal, for the one on standard input if `terminal`.
     Session {
         terminal: bool,
     },
@@ -93,10 +93,19 @@ impl Op {
                     }
                     close_from(sources.len() as RawFd)?;
                 }
-                Self::Session { terminal } => {
+                Self::Session { terminal: true } => {
                     check(libc::setsid())?;
-                    if *terminal {
-                        check(libc::ioctl(0, libc::TIOCSCTTY, 0))?;
+                    check(libc::ioctl(0, libc::TIOCSCTTY, 0))?;
+                }
+                // No new session: the scheduler would give each a share of its own, whatever cairn's niceness.
+                Self::Session { terminal: false } => {
+                    check(libc::setpgid(0, 0))?;
+                    match check(libc::open(c"/dev/tty".as_ptr(), libc::O_NONBLOCK)) {
+                        Err(Errno::ENXIO) => {}
+                        terminal => {
+                            check(libc::ioctl(terminal?, libc::TIOCNOTTY))?;
+                            libc::close(terminal?);
+                        }
                     }
                 }
                 Self::Write { path, bytes, mode } => {
@@ -178,7 +187,7 @@ impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Descriptors(_) => write!(f, "arrange descriptors"),
-            Self::Session { .. } => write!(f, "start a session"),
+            Self::Session { .. } => write!(f, "leave the terminal"),
             Self::Write { path, .. } => write!(f, "write {path:?}"),
             Self::Folder(path) | Self::Symlink { path, .. } => write!(f, "make {path:?}"),
             Self::Backdate(path) => write!(f, "set the times of {path:?}"),

@@ -150,7 +150,7 @@ unsafe fn keep(shared: *mut Shared) -> nix::Result<()> {
         Errno::result(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as u64))?;
         Errno::result(libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1u64))?;
         // Out of reach of a signal to cairn's whole group.
-        Errno::result(libc::setsid())?;
+        Errno::result(libc::setpgid(0, 0))?;
         Errno::result(libc::clone(child_main, (*shared).inner_stack, SHARE_MEMORY, shared.cast()))?;
         op::close_from(0)?;
         let arguments = [protocol::KEEPER.as_ptr(), std::ptr::null()];

@@ -55,8 +55,9 @@ fn host_files_are_out_of_reach(backend: &str) {
         refused cat /../..{secret:?}; refused cat /proc/self/root{secret:?}; refused cat /proc/self/cwd/../..{secret:?}
         ln -s {secret:?} link; refused cat link; refused chmod 777 link; refused ln {secret:?} hard
         refused test -e /sys; refused test -e /proc/sys; refused test -e /proc/{pid}/cmdline; refused /in/calls exists {pid}
-        ls /.. > /out/top",
-        pid = std::process::id()
+        refused /in/calls join {group}; ls /.. > /out/top",
+        pid = std::process::id(),
+        group = nix::unistd::getpgrp()
     );
     set_script(&project, &script, "");
     build(&project, backend);
@@ -112,7 +113,7 @@ fn the_callers_settings_do_not_show(backend: &str) {
     set_script(&project, script, "env = {'MINE': 'a b', 'TZ': 'CET'}");
     let cairn = project.command(&[]);
     let mut shell = Command::new("sh");
-    let caller = "umask 077; ulimit -Ss 4096; trap '' HUP USR1; echo input | exec \"$@\" 7< build.star";
+    let caller = "umask 077; ulimit -Ss 4096; trap '' HUP USR1; echo input | ./calls on-terminal \"$@\" 7< build.star";
     shell.args(["-c", caller, "sh"]).arg(cairn.get_program()).args(["build", "t", "-j3", "--sandbox", backend]);
     shell.envs(cairn.get_envs().map(|(name, value)| (name, value.unwrap()))).env("SECRET", "x");
     Run::of(shell.current_dir(project.path(""))).ok();

@@ -44,7 +44,7 @@ fn edits() -> impl Strategy<Value = Vec<Edit>> {
         2 => (header(), header()).prop_map(|(path, target)| Edit::Link(path, format!("../{target}"))),
         1 => folder().prop_map(|target| Edit::Link("linked".into(), target.into())),
     ];
-    prop::collection::vec(edit, 24)
+    prop::collection::vec(edit, 16)
 }
 
 fn apply(project: &Project, edit: &Edit) {

@@ -81,6 +81,7 @@ pub const HANDLERS: &[(c_long, Handler)] = &[
     (SYS_setresuid, |r| r.keep_ids(0..3)),
     (SYS_setresgid, |r| r.keep_ids(0..3)),
     (SYS_kill, |r| r.kill()),
+    (SYS_setpgid, |r| r.join_group()),
     (SYS_tkill, |r| r.on_process(0)),
     (SYS_tgkill, |r| r.on_process(0)),
     (SYS_rt_sigqueueinfo, |r| r.on_process(0)),

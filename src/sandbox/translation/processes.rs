@@ -117,6 +117,11 @@ impl Request<'_> {
         }
     }
 
+    /// From inside a group of the host's, a signal to "my group" would reach the host.
+    pub fn join_group(&self) -> Handled {
+        self.on_process(1).or_else(|_| self.view.has_group(self.int(1)).then_some(Answer::Continue).ok_or(Errno::EPERM))
+    }
+
     pub fn get_ids(&self) -> Handled {
         (0..3).try_for_each(|index| self.write(index, &contract::ID.to_ne_bytes()))?;
         Ok(Answer::Return(0))

@@ -89,6 +89,12 @@ int main(int count, char **words) {
         pthread_t other;
         return pthread_create(&other, 0, execute, words + 2) || pause();
     }
+    if (!strcmp(call, "on-terminal")) {
+        int master = posix_openpt(O_RDWR | O_NOCTTY);
+        if (setsid() < 0 || unlockpt(master) || open(ptsname(master), O_RDWR) < 0 || open("/dev/tty", O_RDWR) < 0) abort();
+        execute(words + 2);
+    }
+    if (!strcmp(call, "join")) return setpgid(0, atoi(words[2])) != 0;
     /* These three run a command as on a host that is locked down. */
     if (!strcmp(call, "no-mounts")) forbid(SYS_mount, 0, EACCES), execute(words + 2);
     if (!strcmp(call, "no-landlock")) forbid(SYS_landlock_create_ruleset, 0, ENOSYS), execute(words + 2);
