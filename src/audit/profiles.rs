@@ -108,9 +108,12 @@ impl<'a> Trainers<'a> {
             }
             training.trained_by.push(link.stage.name.clone());
             let inputs = link.stage.materials().map(|input| &self.chain.links[input]);
-            let is_recipes = |input: &Link| input.source().is_some_and(|source| source.kind == SourceKind::Recipe);
-            let workload = inputs.filter(|input| input.stage.output.is_directory() || !is_recipes(input));
-            training.trained_on.extend(workload.map(|input| input.stage.name.clone()));
+            training.trained_on.extend(inputs.filter_map(|input| match input.source() {
+                Some(source) if source.kind == SourceKind::Recipe => {
+                    input.stage.output.is_directory().then_some(source.location)
+                }
+                _ => Some(input.stage.name.clone()),
+            }));
         }
         training.trained_by.reverse();
         training

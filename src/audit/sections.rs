@@ -34,7 +34,7 @@ pub fn names<Name: AsRef<str>>(names: impl IntoIterator<Item = Name>, limit: usi
     let fold = |name: &Name| {
         let range = numbered(name.as_ref()).and_then(|(stem, _)| {
             let (set, first, last) = (&numbers[stem], numbers[stem].first()?, numbers[stem].last()?);
-            (set.len() > 2 && (last - first) as usize == set.len() - 1).then(|| format!("{stem}-{first}..{last}"))
+            (set.len() > 1 && (last - first) as usize == set.len() - 1).then(|| format!("{stem}-{first}..{last}"))
         });
         range.unwrap_or_else(|| name.as_ref().to_owned())
     };
@@ -65,7 +65,7 @@ impl Summary<'_> {
         vec![
             row("digest", self.digest),
             row("signed by", self.signer),
-            row("verified", format!("{receipts}, the last of {}; {}", self.finished, agree(self.builders_agreeing))),
+            row("verified", format!("{receipts}; finished {}; {}", self.finished, agree(self.builders_agreeing))),
         ]
     }
 
@@ -84,7 +84,8 @@ impl Summary<'_> {
         let options = options.map(|(name, value)| {
             if value.contains(char::is_whitespace) { format!("{name}={value:?}") } else { format!("{name}={value}") }
         });
-        let flags = self.flags.iter().map(|flags| {
+        // The last stages first, as theirs are the flags that the output was made with.
+        let flags = self.flags.iter().rev().map(|flags| {
             row(
                 flags.name,
                 format!("{}  (in {})", flags.value.trim(), names(&flags.stages, if full { limit } else { 3 })),
@@ -100,9 +101,9 @@ impl Summary<'_> {
             ("Sources".to_owned(), sources.map(|source| source_row(source, full)).collect()),
             ("Patches".to_owned(), patches.collect()),
             ("Options".to_owned(), paragraph(options)),
-            ("Flags".to_owned(), flags.collect()),
             ("Profiles".to_owned(), self.profiles.iter().map(|profile| profile_row(profile, limit, digits)).collect()),
             ("Bootstrap compiler".to_owned(), self.compilers.iter().map(|one| source_row(one, full)).collect()),
+            ("Flags".to_owned(), flags.collect()),
             ("Built by".to_owned(), self.builder_rows(limit)),
             (format!("Packages ({})", self.packages.len()), packages),
         ];
@@ -111,16 +112,20 @@ impl Summary<'_> {
 
     fn builder_rows(&self, limit: usize) -> Vec<(String, String)> {
         let mut groups: BTreeMap<(PublicKey, String), Vec<&str>> = BTreeMap::new();
-        for stage in &self.stages {
-            let is_notable = |receipt: &&ReceiptFacts| {
-                receipt.operation.script().is_some() || receipt.signer != self.signer || !receipt.disagreeing.is_empty()
-            };
-            if let Some(receipt) = stage.receipt.as_ref().filter(is_notable) {
-                groups.entry((receipt.signer, circumstances(receipt))).or_default().push(stage.name);
+        let mut operations: BTreeMap<PublicKey, usize> = BTreeMap::new();
+        for (name, receipt) in self.stages.iter().filter_map(|stage| Some((stage.name, stage.receipt.as_ref()?))) {
+            if receipt.operation.script().is_some() || !receipt.disagreeing.is_empty() {
+                groups.entry((receipt.signer, circumstances(receipt))).or_default().push(name);
+            } else {
+                *operations.entry(receipt.signer).or_default() += 1;
             }
         }
-        let rows = groups.into_iter();
-        rows.map(|((signer, how), stages)| row(signer.short(), format!("{how}: {}", names(stages, limit)))).collect()
+        let scripts = groups
+            .into_iter()
+            .map(|((signer, how), stages)| row(signer.short(), format!("{how}: {}", names(stages, limit))));
+        let others =
+            operations.into_iter().map(|(signer, number)| row(signer.short(), count(number, "built-in operation")));
+        scripts.chain(others).collect()
     }
 }
 

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::io::Read;
 
 use anyhow::Result;
-use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, elf};
+use object::elf;
 
 use super::Store;
 use crate::model::{Contents, Digest, Directory, Provenance, Tree};
 
-/// Linkers put the build id right after the program headers. BOLT may move those, but keeps the note there.
+/// Linkers put the build id right after the program headers. BOLT moves those megabytes away and leaves
+/// the note, so it is searched for and not looked up.
 const ELF_HEAD: u64 = 64 << 10;
+const NT_GNU_BUILD_ID: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Subject {
@@ -41,15 +42,27 @@ pub fn build_id(mut file: impl Read) -> Result<Option<Vec<u8>>> {
         return Ok(None);
     }
     file.take(ELF_HEAD).read_to_end(&mut head)?;
-    Ok(in_notes::<elf::FileHeader64<Endianness>>(&head).or_else(|| in_notes::<elf::FileHeader32<Endianness>>(&head)))
+    Ok((0..head.len()).step_by(4).find_map(|offset| build_id_note(&head[offset..])))
 }
 
-fn in_notes<Header: FileHeader>(head: &[u8]) -> Option<Vec<u8>> {
-    let header = Header::parse(head).ok()?;
-    let endian = header.endian().ok()?;
-    let segments = header.program_headers(endian, head).ok()?.iter();
-    let mut notes = segments.filter_map(|segment| segment.notes(endian, head).ok()?).flatten().flatten();
-    notes
-        .find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID)
-        .map(|note| note.desc().to_vec())
+/// The id, if `bytes` start with its note: the sizes of name and id, the type, the name and the id.
+fn build_id_note(bytes: &[u8]) -> Option<Vec<u8>> {
+    let ([name_size, id_size, kind, [b'G', b'N', b'U', 0], ..], _) = bytes.as_chunks::<4>() else { return None };
+    let is_byte_order = |read: &fn([u8; 4]) -> u32| (read(*name_size), read(*kind)) == (4, NT_GNU_BUILD_ID);
+    let read = [u32::from_le_bytes, u32::from_be_bytes].into_iter().find(is_byte_order)?;
+    bytes[16..].get(..read(*id_size) as usize).map(<[u8]>::to_vec)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_build_id_is_found_when_the_program_headers_were_moved_away() {
+        let mut program = std::fs::read("/bin/sh").unwrap();
+        let expected = object::Object::build_id(&object::File::parse(&*program).unwrap()).unwrap().unwrap().to_vec();
+        program[32..40].copy_from_slice(&(2u64 << 20).to_le_bytes());
+        assert_eq!(build_id(&program[..]).unwrap(), Some(expected));
+        assert_eq!(build_id(&program[1..]).unwrap(), None);
+    }
 }
