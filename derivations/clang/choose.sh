@@ -12,14 +12,14 @@ grep -v -e '^[^ ]*/\(boot\|libstub\|purgatory\|realmode\|vdso\|vdso32\)/' -e ' -
 
 # Some need files that only a real build generates.
 stands_alone() {
-    sh /in/compile.sh clang /in/kernel "$1" /build/text -E 2>/dev/null && ! grep -q '\.incbin' text
+    sh /in/compile.sh clang /in/kernel "$1" /build/text -E -Qunused-arguments 2>errors && ! grep -q '\.incbin' text
 }
 
-# spread COUNT OFFSET: the first usable object at or after each of COUNT places in `all`.
+# spread COUNT OFFSET: the first usable object among the ten at each of COUNT places in `all`.
 spread() {
     total=$(wc -l <all)
     for place in $(seq 0 $(($1 - 1))); do
-        tail -n "+$(((4 * place + $2) * total / (4 * $1) + 1))" all | while read -r object; do
+        tail -n "+$(((4 * place + $2) * total / (4 * $1) + 1))" all | head -n 10 | while read -r object; do
             if stands_alone "$object"; then
                 echo "$object"
                 break
@@ -29,6 +29,11 @@ spread() {
 }
 
 spread 6 1 >/out/test
+if [ ! -s /out/test ]; then
+    cat errors
+    echo "error: this kernel's files do not compile" >&2
+    exit 1
+fi
 if [ "$2" = 0 ]; then
     while read -r object; do
         ! stands_alone "$object" || echo "$object"
@@ -37,10 +42,6 @@ else
     grep -vxFf /out/test all >rest
     mv rest all
     spread $(($1 * $2)) 2 >chosen
-fi
-if [ ! -s chosen ]; then
-    echo "error: no file of this kernel compiles on its own" >&2
-    exit 1
 fi
 
 # A small kernel's files are dealt again until no list is empty.

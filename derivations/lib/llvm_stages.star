@@ -26,7 +26,7 @@ _linker = option("linker", default = "lld", choices = ["lld", "mold"], help = "T
 _allocator = option("allocator", default = "jemalloc", choices = list(ALLOCATORS) + ["system"], help = "The result's malloc.")
 _assertions = option("assertions", default = False, help = "Keep LLVM's assertions, as when hunting a bug with clang-plain.")
 _cflags = option("cflags", default = [], help = "More compile flags, for every stage.")
-_ldflags = option("ldflags", default = [], help = "More link flags, for every stage.")
+_ldflags = option("ldflags", default = [], help = "More flags for the link of the result.")
 _cmake_flags = option("cmake_flags", default = [], help = "More arguments for CMake, such as -DLLVM_ENABLE_RTTI=ON.")
 
 if not _pgo and (_cspgo or _pgo_profile):
@@ -74,6 +74,9 @@ _SHARED_LIBRARIES = ["LLVM", "LTO", "Remarks", "clang-cpp", "libclang"]
 
 # The default of one would lose most targets of the virtual calls in a compiler.
 _COUNTERS = ["-mllvm=-vp-counters-per-site=6"]
+
+# mold 1.10 crashes when it must emit the relocations of the static C++ library and also drop unused sections.
+_FOR_BOLT = BOLT_LDFLAGS + (["-Wl,--no-gc-sections"] if _linker == "mold" else [])
 
 def _common(src, toolchain, components, defines):
     """The arguments of `llvm_build` that parsing depends on, which are therefore the same in every stage."""
@@ -141,7 +144,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
 
     instrumented, profile = None, _pgo_profile
     if _pgo and not profile:
-        code = codegen(flags = _COUNTERS, link_flags = _ldflags, quick = not long_training)
+        code = codegen(flags = _COUNTERS, quick = not long_training)
         instrumented = stage(name + "-instrumented", code = code, derive = _instrumenting)
         profile = pgo_train(name + "-pgo-profile", instrumented, workload).merged
         if _cspgo:
@@ -152,7 +155,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
 
     optimized = stage(
         name + "-pgo",
-        code = _final_code(_lto, link_flags = [] if _bolt == "off" else BOLT_LDFLAGS),
+        code = _final_code(_lto, link_flags = [] if _bolt == "off" else _FOR_BOLT),
         derive = partial(_using, profile) if profile else derivation,
     )
 
