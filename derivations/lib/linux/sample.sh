@@ -16,6 +16,7 @@ done
 export LLD_IN_TEST=1
 # Files of different modules may define the same name.
 "$bin/ld.lld" --threads=1 -z noexecstack --allow-multiple-definition -r -o vmlinux.ro ./*.o
-# Most of the kernel is missing. No build ID: its hash is computed by code that lld picks by CPU model.
+# Most of the kernel is missing, and with it the right addresses.
+# No build ID: its hash is computed by code that lld picks by CPU model.
 "$bin/ld.lld" --threads=1 -z noexecstack --emit-relocs --discard-none --entry=0 --unresolved-symbols=ignore-all \
-    --no-warnings -o vmlinux vmlinux.ro
+    --noinhibit-exec --no-warnings -o vmlinux vmlinux.ro
