@@ -29,3 +29,4 @@ mod sandbox;
 mod steps;
 mod steps_at_random;
 mod store;
+mod training;

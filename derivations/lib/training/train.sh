@@ -6,6 +6,8 @@ set -eu
 watched=$1
 shift
 [ "$watched" = - ] || watched=$(realpath -e "$watched")
+# The size of the environment moves the stack.
+unset CAIRN_JOBS
 raw=/dev/shm/raw
 total=
 
