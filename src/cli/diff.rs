@@ -11,7 +11,7 @@ use super::question::QuestionArgs;
 use super::session::{BuildArgs, Session};
 use super::table::{heading, print_rows};
 use crate::audit::Chain;
-use crate::audit::diff::diff;
+use crate::audit::diff::{changed_words, diff};
 use crate::audit::sections::{count, names};
 
 #[derive(clap::Args)]
@@ -64,5 +64,5 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
 pub fn changed_options(before: &Chain, after: &Chain) -> Vec<String> {
     let (before, after) = (&before.provenance.options, &after.provenance.options);
     let changed = before.iter().filter_map(|(name, old)| Some((name, old, after.get(name).filter(|new| *new != old)?)));
-    changed.map(|(name, old, new)| format!("option {name}: {old:?} -> {new:?}")).collect()
+    changed.map(|(name, old, new)| format!("option {name}: {}", changed_words(old, new))).collect()
 }

@@ -13,7 +13,7 @@ use crate::model::Operation;
 const FILES_SHOWN: usize = 5;
 
 /// `None` stands for "not there".
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Cause {
     /// `files` is empty unless the store has both trees.
@@ -121,7 +121,7 @@ fn change(before: Option<&str>, after: Option<&str>) -> String {
 }
 
 /// Only the words that came and went, since a list of flags is long.
-fn changed_words(before: &str, after: &str) -> String {
+pub fn changed_words(before: &str, after: &str) -> String {
     let only_in = |text: &str, other: &str| {
         let other: HashSet<&str> = other.split_whitespace().collect();
         Some(Vec::from_iter(text.split_whitespace().filter(|word| !other.contains(word))).join(" "))

@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::Result;
 use serde::Serialize;
 
-pub use cause::Cause;
+pub use cause::{Cause, changed_words};
 use side::Side;
 use walk::{Outcome, walk};
 
@@ -52,11 +52,12 @@ pub fn diff(store: &Store, before: &Chain, after: &Chain) -> Result<Vec<Change>>
     Ok(changes.collect())
 }
 
-/// Each cause once, with all the positions where it was found.
+/// Each cause once, with all the positions where it was found. Those that read the same are one:
+/// a flag that joins the different lists of several stages.
 fn grouped(causes: Vec<(usize, Cause)>) -> Vec<(Cause, BTreeSet<usize>)> {
     let (mut groups, mut places) = (Vec::new(), HashMap::new());
     for (position, cause) in causes {
-        let place = *places.entry(cause.clone()).or_insert(groups.len());
+        let place = *places.entry(cause.to_string()).or_insert(groups.len());
         if place == groups.len() {
             groups.push((cause, BTreeSet::new()));
         }

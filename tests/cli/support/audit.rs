@@ -10,7 +10,7 @@ supplied = tree_option("profile")
 tools = debian(["clang-22", "zlib1g"])
 src = patch(unpack(fetch(URL, sha256 = HASH)), local("patches"))
 instrumented = run("instrumented", "echo compiling; cp /in/src/main.c /out/counted.c; echo counters >> /out/counted.c",
-                   inputs = {"src": src, "tools": tools}, env = {"CFLAGS": cflags})
+                   inputs = {"src": src, "tools": tools}, env = {"CFLAGS": cflags + " -fprofile-generate"})
 shards = [run("train-%d" % n, "cat /in/program/counted.c /in/workload/* | wc -c > /out/%d" % n, fixed_addresses = True,
               inputs = {"program": instrumented, "workload": local("kernel")}) for n in [1, 2, 3]]
 merged = run("merged", "cat /in/shards/* > /out/profile", inputs = {"shards": tree({".": shards[0], "/.": shards[1], "./": shards[2]})})
