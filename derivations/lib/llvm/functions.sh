@@ -9,9 +9,11 @@ move_flags_to_file() {
 
 # generate_headers TARGET...
 # A precompiled header may include generated files that the first source to ask for it does not wait for.
+# Only the public ones are built here: they wait for no library but those of the table generators.
 generate_headers() {
     # shellcheck disable=SC2046 # paths without spaces
-    set -- $(ninja -C /build -t graph "$@" | sed -En 's/^[^ ]* \[label="([^/][^"]*\.(inc|h))"\]$/\1/p')
+    set -- $(ninja -C /build -t graph "$@" | sed -En 's/^[^ ]* \[label="([^/][^"]*\.(inc|h))"\]$/\1/p' |
+        grep -E '^(tools/[^/]*/)?include/')
     [ $# = 0 ] || build "$@"
 }
 
