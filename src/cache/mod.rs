@@ -78,10 +78,13 @@ impl Caches {
     /// Those of the builds that they were part of come along, to save asking for each.
     pub fn import_receipts(&self, store: &Store, key: Key, cancel: &Cancel) -> Result<()> {
         let (own, trusted) = (store.signer()?.public_key(), self.trusted(store)?);
+        let is_settled = || anyhow::Ok(self.trust.choose(own, &store.receipts_for_key(key)?).is_some());
+        // It may have come along with another while this look-up waited its turn.
+        if is_settled()? {
+            return Ok(());
+        }
         for source in &self.sources {
-            if source.import_receipts(store, key, &trusted, cancel)?
-                && self.trust.choose(own, &store.receipts_for_key(key)?).is_some()
-            {
+            if source.import_receipts(store, key, &trusted, cancel)? && is_settled()? {
                 return Ok(());
             }
         }
