@@ -111,9 +111,6 @@ impl Report {
                 origin: node.origin.as_ref().map(Origin::without_credentials),
             })
         });
-        // An option may be a URL with a password in it.
-        let public = |value: &String| if value.contains("://") { Origin::public_url(value) } else { value.clone() };
-        let options = options.iter().map(|(name, value)| (name.clone(), public(value))).collect();
-        Some(Provenance { target: name.to_owned(), options, stages: stages.collect::<Option<_>>()? })
+        Some(Provenance { target: name.to_owned(), options: options.clone(), stages: stages.collect::<Option<_>>()? })
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::model::{Fault, PublicKey};
+use crate::model::{Fault, Origin, PublicKey};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -35,7 +35,7 @@ impl Config {
         // Not the parser's own rendering, which quotes the line and so any password in it.
         let config: Self = toml::from_str(&text).map_err(|error: toml::de::Error| {
             let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-            unreadable(&format!("line {line}: {}", error.message()))
+            unreadable(&format!("line {line}: {}", Origin::public_text(error.message())))
         })?;
         Ok(config.with_paths_from(path.parent().unwrap_or(&path)))
     }

@@ -112,12 +112,31 @@ impl Origin {
 
     /// Drops the user, the password and the query, where signed links keep their token.
     pub fn public_url(text: &str) -> String {
-        let Ok(mut url) = url::Url::parse(text) else { return text.to_owned() };
+        let Ok(mut url) = url::Url::parse(text) else {
+            // As when a password holds a `/` or a `#` that nobody escaped.
+            let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
+            let place = rest.rsplit('@').next().and_then(|place| place.split('?').next());
+            return format!("{scheme}://{}", place.unwrap_or_default());
+        };
         // These fail only for URLs that cannot hold credentials.
         let _ = url.set_username("");
         let _ = url.set_password(None);
         url.set_query(None);
         url.into()
+    }
+
+    /// `text` with each URL in it as [`Self::public_url`] gives it.
+    pub fn public_text(text: &str) -> String {
+        let ends_word = |c: char| c.is_whitespace() || c == '"';
+        let words = text.split_inclusive(ends_word).map(|piece| {
+            let (word, end) = piece.split_at(piece.trim_end_matches(ends_word).len());
+            if word.contains("://") && word.contains(['@', '?']) {
+                Self::public_url(word) + end
+            } else {
+                piece.to_owned()
+            }
+        });
+        words.collect()
     }
 }
 

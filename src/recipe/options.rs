@@ -27,7 +27,7 @@ pub enum OptionKind {
     Tree,
 }
 
-/// Values are in the form that `-D` takes.
+/// Values are in the form that `-D` takes. They are published in provenance, so URLs have no credentials.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct RecipeOption {
     pub kind: OptionKind,
@@ -54,11 +54,8 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
             Some(text) => parse(kind, text, &choices, eval.heap()).with_context(|| format!("-D {name}={text}"))?,
             None => default,
         };
-        declare(
-            state,
-            name,
-            RecipeOption { kind, default: default_text, value: describe(value)?.1, choices, help: help.to_owned() },
-        )?;
+        let [default, shown] = [default_text, describe(value)?.1].map(|text| Origin::public_text(&text));
+        declare(state, name, RecipeOption { kind, default, value: shown, choices, help: help.to_owned() })?;
         Ok(value)
     }
 
@@ -70,7 +67,6 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         let state = State::of(eval);
         let value = state.defines.get(name).cloned().unwrap_or_default();
         let is_remote = value.contains("://");
-        // Options are kept in provenance, which is published.
         let shown = match value.rsplit_once('#') {
             _ if !is_remote => value.clone(),
             Some((url, pin)) => format!("{}#{pin}", Origin::public_url(url)),

@@ -74,3 +74,23 @@ fn a_slip_in_the_config_file_is_named_without_quoting_the_line() {
     project.write("config.toml", "\u{feff}# mine\r\nmirors = ['https://me:secret@example.org']\r\n");
     project.run(&["doctor", "--config", "config.toml"]).exits(2).says("line 2").says("mirors").never_says("secret");
 }
+
+#[test]
+fn a_value_of_the_wrong_type_in_the_config_file_is_shown_without_its_password() {
+    let project = Project::new();
+    project.write("config.toml", "mirrors = 'https://me:secret@example.org/debian'");
+    project.run(&["list", "--config", "config.toml"]).exits(2).says("example.org/debian").never_says("secret");
+}
+
+#[test]
+fn passwords_in_options_are_neither_shown_nor_recorded() {
+    let project = Project::with_recipe("_urls = option('urls', default = [])\na = run('a', 'true')");
+    let define =
+        "-Durls=https://me:secret@a.example.org https://me:a/secret@b.example.org --at=https://c.example.org/?secret";
+    project.build(&["a", define]);
+    for command in [&["show", "a"][..], &["list"]] {
+        project.run(&[command, &["--json", define]].concat()).ok().says("b.example.org").never_says("secret");
+    }
+    let provenance = cairn::store::Store::open(&project.store()).unwrap().latest_provenance("a").unwrap().unwrap();
+    assert_eq!(provenance.options["urls"], "https://a.example.org/ https://b.example.org --at=https://c.example.org/");
+}
