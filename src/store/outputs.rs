@@ -68,6 +68,8 @@ impl Store {
             );
             rows.push((std::path::absolute(link)?, tree.digest()));
         }
+        // A gc that finds a row without its link forgets the row, and the next one takes the output.
+        let _paused = self.pause_gc()?;
         self.index.write(|transaction| {
             let mut add = transaction.prepare_cached(
                 "INSERT INTO links (path, output) VALUES (?, ?) ON CONFLICT DO UPDATE SET output = excluded.output WHERE output != excluded.output",
@@ -79,7 +81,8 @@ impl Store {
             let output = self.output_path(tree);
             if std::fs::read_link(link).ok().as_ref() != Some(&output) {
                 let fresh = Scratch(link.with_added_extension(format!("{:x}", disk::random_id()?)));
-                fs_err::os::unix::fs::symlink(&output, fresh.path())?;
+                std::os::unix::fs::symlink(&output, fresh.path())
+                    .with_context(|| format!("cannot make the link {}", link.display()))?;
                 fs_err::rename(fresh.path(), link)?;
             }
         }
@@ -106,5 +109,26 @@ impl Store {
         self.index.write(|transaction| {
             Ok(transaction.execute("INSERT OR IGNORE INTO added VALUES (?)", [tree.digest().0]).map(drop)?)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_link_is_made_while_gc_decides_which_are_dead() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, link) = (Store::open(&folder.path().join("store")).unwrap(), folder.path().join("result"));
+        let tree = Tree::file(b"", false);
+        let collecting = store.lock_for_gc().unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| store.link_outputs(&[(link.clone(), &tree)]).unwrap());
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            let was_early = link.is_symlink();
+            drop(collecting);
+            assert!(!was_early);
+        });
+        assert_eq!(store.links().unwrap(), [(link, Some(tree.digest()))]);
     }
 }
