@@ -12,6 +12,7 @@ use bstr::ByteSlice;
 use super::git::git_in;
 use super::{Sources, program};
 use crate::model::{Fault, Tree};
+use crate::store::is_output_path;
 
 /// Paths below the top of the import.
 #[derive(Default)]
@@ -51,8 +52,9 @@ impl Sources<'_> {
             wanted.whole.push(PathBuf::new());
         }
         // Taking in the link to a build's result would make that build stale.
-        let is_result_link =
-            |below: &Path| std::fs::read_link(top.join(below)).is_ok_and(|to| to.starts_with(self.store.root()));
+        let is_result_link = |below: &Path| {
+            std::fs::read_link(top.join(below)).is_ok_and(|to| to.starts_with(self.store.root()) || is_output_path(&to))
+        };
         let filter = |below: &Path, kind: FileType| {
             wanted.contains(below) && !below.ends_with(".git") && !(kind.is_symlink() && is_result_link(below))
         };

@@ -50,6 +50,7 @@ pub use gc::{GcPolicy, GcReport};
 pub use import::{Filter, digest_path};
 pub use lay_out::Access;
 pub use locks::Lock;
+pub use outputs::is_output_path;
 pub use sharing::LinkedStep;
 pub use subjects::{Subject, build_id};
 pub use verify::{Damage, VerifyReport};

@@ -16,6 +16,13 @@ use crate::model::{Cancel, Digest, Fault, Tree};
 /// How many outputs share one sync. Each holds a descriptor meanwhile.
 const OUTPUTS_PER_SYNC: usize = 400;
 
+/// Whether `path` is an output in this or any other store.
+pub fn is_output_path(path: &Path) -> bool {
+    path.is_absolute()
+        && path.parent().is_some_and(|folder| folder.ends_with(OUTPUTS))
+        && path.file_name().and_then(|name| name.to_str()).is_some_and(|name| !digests_in_name(name).is_empty())
+}
+
 impl Store {
     pub fn output_path(&self, tree: &Tree) -> PathBuf {
         self.root.join(OUTPUTS).join(laid_out_name(tree))

@@ -41,5 +41,6 @@ fn the_result_link_is_no_part_of_the_folder_that_holds_it() {
         let first = digest(&project.build(&["it"]));
         assert!(project.path("result").is_symlink());
         assert_eq!(digest(&project.build(&["it"])), first);
+        assert_eq!(digest(&project.build(&["it", "--store", "../another"])), first);
     }
 }
