@@ -25,7 +25,7 @@ pub struct VerifyReport {
     pub records: u64,
     pub copies: u64,
     pub damage: Vec<Damage>,
-    /// After a repair: linked outputs whose content is gone, and must be built again.
+    /// Linked outputs whose content is gone, and must be built again.
     pub lost: Vec<PathBuf>,
 }
 
@@ -75,14 +75,25 @@ impl Store {
                 self.add(|batch| batch.copy_path(&path, cancel))?;
             }
         }
-        for (link, output) in self.links()? {
-            let Some(output) = output else { continue };
+        report.lost.clear();
+        for (link, output) in self.links_to_missing_outputs()? {
             match self.blob_info(output)? {
                 Some(blob) => self.publish_outputs([&tree_named(&blob, &fs_err::read_link(&link)?)], cancel)?,
                 None => report.lost.push(link),
             }
         }
         Ok(report)
+    }
+
+    fn links_to_missing_outputs(&self) -> Result<Vec<(PathBuf, Digest)>> {
+        // An output may itself be a symlink, which need not lead anywhere.
+        let is_missing = |link: &Path| std::fs::read_link(link).and_then(std::fs::symlink_metadata).is_err();
+        Ok(self
+            .links()?
+            .into_iter()
+            .filter_map(|(link, output)| Some((link, output?)))
+            .filter(|(link, _)| is_missing(link))
+            .collect())
     }
 
     /// Gives the damaged blobs and every directory that leads to one.
@@ -152,7 +163,7 @@ impl Store {
                     Err(anyhow::anyhow!("its tree is damaged"))
                 }
                 [tree, base] => self.check_layer(&path, tree, base),
-                _ => digest_path(&path).and_then(|tree| {
+                _ => read_copy(&path).and_then(|tree| {
                     ensure!(laid_out_name(&tree) == name, "its content was altered");
                     intact.push((path.clone(), tree.digest()));
                     Ok(())
@@ -163,8 +174,12 @@ impl Store {
                 altered.push(path);
             }
         }
-        for (link, _) in self.links()?.into_iter().filter(|(link, output)| output.is_some() && !link.exists()) {
-            report.note(link.display(), "the output that it points at is missing");
+        for (link, output) in self.links_to_missing_outputs()? {
+            if self.has_blob(output)? {
+                report.note(link.display(), "the output that it points at is missing");
+            } else {
+                report.lost.push(link);
+            }
         }
         Ok(Copies { intact, altered })
     }
@@ -174,13 +189,17 @@ impl Store {
             let path = top.join(change.path.to_path_buf());
             let as_laid_out = match &change.after {
                 None => std::os::unix::fs::FileTypeExt::is_char_device(&fs_err::symlink_metadata(&path)?.file_type()),
-                Some(Tree::Symlink { target }) => fs_err::read_link(&path)?.as_os_str().as_encoded_bytes() == target,
-                Some(after) => digest_path(&path)? == *after,
+                Some(after) => read_copy(&path)? == *after,
             };
             ensure!(as_laid_out, "`{}` was altered", change.path);
         }
         Ok(())
     }
+}
+
+/// What is at `path` now. A symlink is not followed.
+fn read_copy(path: &Path) -> Result<Tree> {
+    std::fs::read_link(path).map_or_else(|_| digest_path(path), |to| Tree::symlink(to.as_os_str().as_encoded_bytes()))
 }
 
 /// The tree that was laid out at `path`, whose name says whether a file is executable.

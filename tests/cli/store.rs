@@ -171,3 +171,20 @@ fn an_edit_that_keeps_size_and_time_is_noticed() {
     std::fs::File::options().write(true).open(&file).unwrap().set_modified(modified).unwrap();
     assert_ne!(project.run(&["add", "src"]).ok().stdout, first);
 }
+
+#[test]
+fn a_store_is_clean_after_a_repair_that_lost_a_linked_output() {
+    let project = Project::with_recipe(RECIPE);
+    let built = project.build(&["base"]);
+    cairn::store::remove_all(Path::new(built["targets"][0]["path"].as_str().unwrap())).unwrap();
+    std::fs::remove_file(large_pack(&project)).unwrap();
+    project.run(&["verify", "--repair"]).ok().says("build it again");
+    project.run(&["verify"]).ok().says("build it again");
+}
+
+#[test]
+fn an_output_that_is_a_symlink_is_no_damage() {
+    let project = Project::with_recipe("link = symlink('nowhere')");
+    project.build(&["link"]);
+    project.run(&["verify"]).ok().says("no damage").never_says("build it again");
+}
