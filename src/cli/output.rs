@@ -39,7 +39,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 pub fn write_line(text: &str) -> std::io::Result<()> {
-    writeln!(std::io::stdout(), "{}", printable(text))
+    write_stdout(&printable(text))
+}
+
+/// A reader that has gone must not end the command early: its exit status is still to be found.
+fn write_stdout(line: &str) -> std::io::Result<()> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
 }
 
 /// A closed stderr must not fail a build.
@@ -48,7 +56,7 @@ pub fn write_note(text: &str) {
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(value)?)?)
+    Ok(write_stdout(&serde_json::to_string(value)?)?)
 }
 
 pub fn warning(text: &str) -> String {

@@ -188,3 +188,14 @@ fn an_output_that_is_a_symlink_is_no_damage() {
     project.build(&["link"]);
     project.run(&["verify"]).ok().says("no damage").never_says("build it again");
 }
+
+#[test]
+fn damage_fails_verify_though_nobody_reads_the_report() {
+    let project = Project::with_recipe("text = file('mine')");
+    project.build(&["text"]);
+    overwrite(&project.path("result"), b"edited");
+    for args in [&["verify"][..], &["verify", "--json"]] {
+        let (_, closed) = std::io::pipe().unwrap();
+        Run::of(project.command(args).stdout(closed)).exits(1).says("the store is damaged");
+    }
+}
