@@ -18,7 +18,10 @@ pub struct Checked {
     pub name: String,
     pub key: Key,
     pub first: Tree,
+    /// What the new run gave or, if that matched, what an earlier run in this store gave that did not.
     pub second: Tree,
+    /// False if `second` is from an earlier run, and gc has taken it since.
+    pub is_kept: bool,
     /// False if either receipt says that the run could not be reproduced.
     pub expected_to_match: bool,
     pub differences: Vec<FileDifference>,
@@ -85,13 +88,20 @@ pub fn check(
     let checked = nodes.iter().zip(firsts).zip(seconds).map(|((&id, first), second)| {
         second.log.iter().chain([&second.output]).try_for_each(|tree| store.copy_from(&elsewhere, tree, cancel))?;
         store.add_receipt(&store.signer()?.sign(Receipt::clone(second)))?;
+        let own = store.signer()?.public_key();
+        let earlier = store.receipts_for_key(first.key)?.into_iter().find(|other| {
+            second.output == first.output && other.output != first.output && other.signer() == own && other.reproducible
+        });
+        let second = earlier.as_ref().unwrap_or(second);
+        let is_kept = store.hold(&second.output)?;
         Ok(Checked {
             name: graph[id].name.clone(),
             key: first.key,
             first: first.output.clone(),
             second: second.output.clone(),
             expected_to_match: first.reproducible && second.reproducible,
-            differences: compare(store, &first.output, &second.output)?,
+            is_kept,
+            differences: if is_kept { compare(store, &first.output, &second.output)? } else { Vec::new() },
         })
     });
     checked.collect()

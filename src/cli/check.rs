@@ -9,7 +9,7 @@ use super::context::Context;
 use super::output;
 use super::session::{BuildArgs, RecipeArgs, Session};
 use crate::audit::check::{Checked, check, nodes_to_check};
-use crate::model::{Fault, NodeId};
+use crate::model::{Fault, NodeId, Tree};
 
 const FILES_SHOWN: usize = 30;
 
@@ -38,9 +38,9 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let checked = check(&session.builder(), &graph, &nodes, &session.build(&graph, &needed)?, &session.cancel)?;
 
     let diverged: Vec<&Checked> = checked.iter().filter(|one| one.first != one.second).collect();
-    session.store.publish_outputs(diverged.iter().flat_map(|one| [&one.first, &one.second]), &session.cancel)?;
+    session.store.publish_outputs(diverged.iter().flat_map(|one| kept(one)), &session.cancel)?;
     let paths =
-        |one: &Checked| [&one.first, &one.second].map(|tree| session.store.output_path(tree).display().to_string());
+        |one: &Checked| Vec::from_iter(kept(one).map(|tree| session.store.output_path(tree).display().to_string()));
     if args.json {
         let described = diverged
             .iter()
@@ -64,8 +64,19 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
             "its receipt says that it is not reproducible: the recipe marks it so, or the host refused fixed addresses",
         );
     }
+    ensure!(
+        first.is_kept,
+        fault.hint(format!(
+            "an earlier run in this store gave {}, which gc has since taken",
+            first.second.digest().short()
+        ))
+    );
     let quoted = shlex::try_join(paths(first).iter().map(String::as_str))?;
     Err(fault.hint(format!("both outputs are kept until the next gc: diffoscope {quoted}")).into())
+}
+
+fn kept(checked: &Checked) -> impl Iterator<Item = &Tree> {
+    [&checked.first].into_iter().chain(checked.is_kept.then_some(&checked.second))
 }
 
 fn file_lines(checked: &Checked) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! Progress on stderr: a live line for each running derivation on a terminal, plain lines elsewhere.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,7 @@ pub struct Progress {
     lines: MultiProgress,
     verbose: bool,
     running: Mutex<HashMap<NodeId, Running>>,
+    warned: Mutex<HashSet<String>>,
 }
 
 struct Running {
@@ -36,7 +37,12 @@ struct Running {
 
 impl Progress {
     pub fn new(verbose: bool) -> Arc<Self> {
-        let progress = Arc::new(Self { lines: MultiProgress::new(), verbose, running: Mutex::default() });
+        let progress = Arc::new(Self {
+            lines: MultiProgress::new(),
+            verbose,
+            running: Mutex::default(),
+            warned: Mutex::default(),
+        });
         let weak = Arc::downgrade(&progress);
         std::thread::spawn(move || Self::keep_ticking(&weak));
         progress
@@ -87,7 +93,11 @@ impl Progress {
                 }
             }
             Event::Built { .. } | Event::StepsBegan { .. } => {}
-            Event::Warning(text) => self.say(&output::warning(&text)),
+            Event::Warning(text) => {
+                if self.warned.lock().unwrap().insert(text.clone()) {
+                    self.say(&output::warning(&text));
+                }
+            }
         }
     }
 

@@ -74,3 +74,17 @@ fn deep_names_the_first_to_diverge_keeps_both_trees_and_never_hides_the_conflict
     let after = project.run(&["build", "top", "--json"]).ok().says("dice has conflicting receipts").json();
     assert_eq!(after["targets"], before["targets"]);
 }
+
+#[test]
+fn a_lucky_match_does_not_outweigh_an_earlier_difference() {
+    let project = Project::with_recipe("a = run('a', 'touch /out/$((CAIRN_JOBS > 2))')");
+    project.build(&["a", "-j1", "--no-link"]);
+    project.run(&["check", "a", "-j3"]).exits(1);
+    let again = project.run(&["check", "a", "-j2"]).exits(1).says("1: only in the second");
+    assert_eq!(again.stderr.matches("conflicting receipts").count(), 1);
+    project.run(&["gc"]).ok();
+    assert_eq!(
+        project.run(&["check", "a", "-j3", "--json"]).exits(1).says("gc has since").json()["reproducible"],
+        false
+    );
+}
