@@ -29,7 +29,13 @@ impl StageArgs {
         {
             return Ok(Stage::Failed(failure));
         }
-        let (graph, target) = self.recipe.target(&self.target)?;
+        let is_key = self.target.len() == 12 && self.target.chars().all(|digit| digit.is_ascii_hexdigit());
+        let gone = || {
+            Fault::new(format!("{} keeps no failure with the key {}", store.root().display(), self.target))
+                .hint("a failure stays until the next attempt or gc; build again, or name the target")
+        };
+        let (graph, target) =
+            self.recipe.target(&self.target).map_err(|error| if is_key { gone().into() } else { error })?;
         let top = self.stage.as_ref().map_or(Ok(target.node), |name| named(&graph, target.node, name))?;
         let plan = session.plan(&graph, &[top])?;
         let mut to_run = plan.planned.iter().filter(|planned| self.stage.is_none() || planned.node == top);

@@ -32,7 +32,10 @@ impl Store {
 
     /// Deletes what an earlier failure under this name left, so that retries do not fill the disk.
     pub fn record_attempt(&self, name: &str, attempt: Attempt) -> Result<()> {
-        if let Some(earlier) = self.latest_attempt(name)? {
+        // Within one build, an earlier failure under this name is another derivation's.
+        if let Some(earlier) = self.latest_attempt(name)?
+            && !self.own_failures.lock().unwrap().contains(&earlier.key)
+        {
             disk::remove_all(&self.failure_path(earlier.key))?;
         }
         let wall_ms = attempt.duration.map(|duration| duration.as_millis() as i64);
@@ -62,6 +65,7 @@ impl Store {
     }
 
     pub fn keep_failure(&self, name: &str, key: Key, scratch: Scratch) -> Result<PathBuf> {
+        self.own_failures.lock().unwrap().insert(key);
         self.record_attempt(name, Attempt { key, duration: None })?;
         let path = self.failure_path(key);
         disk::remove_all(&path)?;

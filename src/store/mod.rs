@@ -32,8 +32,9 @@ mod transfer;
 mod verify;
 mod walk;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result};
 
@@ -56,7 +57,7 @@ pub use subjects::{Subject, build_id};
 pub use verify::{Damage, VerifyReport};
 pub use walk::Change;
 
-use crate::model::{Fault, Signer};
+use crate::model::{Fault, Key, Signer};
 
 const INDEX: &str = "index.sqlite";
 const PACKS: &str = "packs";
@@ -75,6 +76,8 @@ pub struct Store {
     /// Where `signer` was read from, if that is outside the store.
     key_file: Option<PathBuf>,
     plain_copies: framed::PlainCopies,
+    /// The failures that this process has told its user where to find.
+    own_failures: Mutex<HashSet<Key>>,
 }
 
 impl Store {
@@ -101,6 +104,7 @@ impl Store {
                 signer: OnceLock::new(),
                 key_file: None,
                 plain_copies: Default::default(),
+                own_failures: Mutex::default(),
             })
         };
         // SQLite reports a full disk at this point only as an I/O error.

@@ -132,3 +132,13 @@ a = run("a", "true", inputs = {"tool": _tool, "one": patch(local("one"), [local(
     project.run(&["install", words[words.len() - 2], "repair"]).ok();
     assert!(project.read("repair/file.rej").contains("+new"));
 }
+
+#[test]
+fn failures_with_one_name_are_all_kept_until_gc() {
+    let project = Project::with_recipe("a = run('test', 'echo first; false')\nb = run('test', 'echo second; false')");
+    let run = project.run(&["build", "a", "b", "--keep-going", "-j1"]).exits(1);
+    project.run(&["log", "a"]).ok().says("first");
+    project.run(&["log", "b"]).ok().says("second");
+    project.run(&["gc"]).ok();
+    project.run(&["log", run.stderr.split_whitespace().last().unwrap()]).exits(1).says("keeps no failure");
+}
