@@ -32,6 +32,29 @@ enum Move {
     Want(NodeId),
 }
 
+/// What earlier passes settled, and later ones do not do again.
+#[derive(Default)]
+struct Settled {
+    /// These are held, so each key can void a pass only once.
+    present: HashMap<Key, Resolved>,
+    failed: HashMap<Key, Fault>,
+}
+
+impl Settled {
+    fn learn(&mut self, graph: &Graph, nodes: &[NodeState], report: Report) {
+        for Failure { node, fault } in &report.failures {
+            self.failed.extend(report.derivation(graph, *node).map(|derivation| (derivation.key(), fault.clone())));
+        }
+        for (_, resolved) in report.resolved.into_iter().filter(|(id, _)| nodes[id.0].present) {
+            if let Some(key) = resolved.receipt.as_ref().map(|receipt| receipt.key)
+                && (resolved.how != How::Reused || !self.present.contains_key(&key))
+            {
+                self.present.insert(key, resolved);
+            }
+        }
+    }
+}
+
 /// One walk over the graph. If a collected output is rebuilt with other bytes, keys computed from
 /// the old ones are void, and the walk starts again.
 struct Pass<'a> {
@@ -39,8 +62,7 @@ struct Pass<'a> {
     graph: &'a Graph,
     nodes: Vec<NodeState>,
     report: Report,
-    /// What earlier passes built or substituted.
-    earlier: &'a HashMap<Key, Resolved>,
+    earlier: &'a Settled,
     moves: VecDeque<Move>,
     lanes: HashMap<Lane, (VecDeque<(NodeId, Task)>, usize)>,
     /// Patches and local files that need no script. No script starts before they are known to be good.
@@ -57,17 +79,21 @@ pub(super) fn run(builder: &Builder, graph: &Graph, targets: &[NodeId], cancel: 
             return Err(fault.clone().at(graph[id].location.clone()).into());
         }
     }
-    let mut earlier = HashMap::new();
+    let mut earlier = Settled::default();
     loop {
         let stop = Cancel::default();
         let mut pass = Pass::new(builder, graph, &order, targets, &earlier, &stop);
         pass.drive(cancel)?;
         cancel.check()?;
-        if !pass.void || !pass.report.failures.is_empty() {
+        if !pass.void {
             return Ok(pass.into_report(&order));
         }
-        let fresh = pass.report.resolved.into_values().filter(|resolved| resolved.how != How::Reused);
-        earlier.extend(fresh.filter_map(|resolved| Some((resolved.receipt.as_ref()?.key, resolved))));
+        let Pass { nodes, report, .. } = pass;
+        if !report.failures.is_empty() && !builder.settings.keep_going {
+            // Its receipts no longer fit together, so no provenance may be made of them.
+            return Ok(Report { failures: report.failures, ..Report::default() });
+        }
+        earlier.learn(graph, &nodes, report);
     }
 }
 
@@ -77,7 +103,7 @@ impl<'a> Pass<'a> {
         graph: &'a Graph,
         order: &[NodeId],
         targets: &[NodeId],
-        earlier: &'a HashMap<Key, Resolved>,
+        earlier: &'a Settled,
         stop: &'a Cancel,
     ) -> Self {
         let mut nodes = vec![NodeState::default(); graph.len()];
@@ -166,7 +192,7 @@ impl<'a> Pass<'a> {
             self.queue(id, Task::Import);
             return Ok(());
         };
-        if let Some(resolved) = self.earlier.get(&key) {
+        if let Some(resolved) = self.earlier.present.get(&key) {
             self.set_resolved(id, resolved.clone());
         } else if let Some(receipt) = self.builder.chosen_receipt(&self.graph[id], key)? {
             let how = if self.builder.caches.has_imported(receipt.id()) { How::Substituted } else { How::Reused };
@@ -248,6 +274,11 @@ impl<'a> Pass<'a> {
             return;
         }
         let derivation = self.derivation(id);
+        if !self.earlier.failed.is_empty()
+            && let Some(fault) = self.earlier.failed.get(&derivation.key())
+        {
+            return self.fail(id, &fault.clone().into());
+        }
         // These take moments, and a dry run needs their outputs to tell what follows.
         let is_quick =
             matches!(derivation.operation, Operation::Select { .. } | Operation::Assemble | Operation::Patch { .. });
@@ -292,7 +323,15 @@ impl<'a> Pass<'a> {
             Ok(Done::NotInCaches) => self.must_run(id),
             // Only an echo of whatever stopped the build.
             Err(_) if self.stop.is_set() => {}
-            Err(error) => self.fail(id, &error),
+            Err(error) => {
+                if self.builder.settings.keep_going && lane == Lane::Script {
+                    // The full account comes at the end, which may be hours away.
+                    let Fault { message, hints, .. } = Fault::of(&error);
+                    let advice: String = hints.iter().take(1).map(|hint| format!(" ({hint})")).collect();
+                    (self.builder.events)(Event::Warning(format!("{message}{advice}; going on with the rest")));
+                }
+                self.fail(id, &error);
+            }
         }
         let preflight_is_over = self.preflight.is_empty();
         if !self.report.failures.is_empty() && !self.builder.settings.keep_going && preflight_is_over {
@@ -307,7 +346,9 @@ impl<'a> Pass<'a> {
             self.stop.set();
         }
         let (mut doomed, mut seen) = (vec![id], HashSet::new());
-        while let Some(id) = doomed.pop() {
+        while !self.preflight.is_empty()
+            && let Some(id) = doomed.pop()
+        {
             self.preflight.remove(&id);
             doomed.extend(self.nodes[id.0].dependents.iter().filter(|&&dependent| seen.insert(dependent)));
         }

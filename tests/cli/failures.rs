@@ -142,3 +142,21 @@ fn failures_with_one_name_are_all_kept_until_gc() {
     project.run(&["gc"]).ok();
     project.run(&["log", run.stderr.split_whitespace().last().unwrap()]).exits(1).says("keeps no failure");
 }
+
+#[test]
+fn keep_going_tells_of_a_failure_at_once_and_outlasts_a_rekeying() {
+    let project = Project::with_recipe(
+        r#"
+bad = run("bad", "false")
+_dice = run("dice", "od -An -N16 -tx1 /dev/urandom > /out/roll")
+old = run("old", "cp /in/dice/roll /out/copy", inputs = {"dice": _dice})
+both = run("both", "true", inputs = {"old": old, "dice": _dice})
+"#,
+    );
+    project.build(&["old"]);
+    project.run(&["gc"]).ok();
+    let run =
+        project.run(&["build", "bad", "both", "--keep-going"]).exits(1).says("built both").says("error: bad failed");
+    assert_eq!(run.stderr.matches("building bad").count(), 1);
+    assert!(run.stderr.find("warning: bad failed").unwrap() < run.stderr.find("building both").unwrap());
+}
