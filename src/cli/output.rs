@@ -65,7 +65,7 @@ pub fn warning(text: &str) -> String {
 
 pub fn print_fault(fault: &Fault) {
     let mut lines = vec![format!("{} {}", style("error:").for_stderr().red().bold(), printable(&fault.message))];
-    lines.extend(fault.location.iter().map(|location| format!("  --> {}", printable(&location.to_string()))));
+    lines.extend(fault.location.iter().map(|location| format!("  --> {}", printable(&location.with_caller()))));
     lines.extend(fault.details.iter().map(|line| format!("  {}", printable(line))));
     lines.extend(
         fault.hints.iter().map(|hint| format!("{} {}", style("hint:").for_stderr().cyan().bold(), printable(hint))),

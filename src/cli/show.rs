@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         let node = &graph[id];
         let kind = node.derivation().map_or("source", |derivation| derivation.operation.label());
-        let place = node.location.as_ref().map(|location| format!(", {location}")).unwrap_or_default();
+        let place = node.location.as_ref().map(|location| format!(", {}", location.with_caller())).unwrap_or_default();
         out!("#{} {} ({kind}{place})", numbers[&id], node.name);
         for line in details(&graph, id, &numbers) {
             out!("    {line}");

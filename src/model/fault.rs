@@ -7,6 +7,14 @@ use std::fmt;
 pub struct Location {
     pub file: String,
     pub line: usize,
+    /// If this line is in a function, the top-level line that led to it.
+    pub caller: Option<Box<Location>>,
+}
+
+impl Location {
+    pub fn with_caller(&self) -> String {
+        self.caller.as_ref().map_or_else(|| self.to_string(), |caller| format!("{self}, called from {caller}"))
+    }
 }
 
 impl fmt::Display for Location {

@@ -62,11 +62,17 @@ impl State {
 
 /// Adds a node, placed at the line of the user's own recipe that led to it.
 pub(super) fn add(eval: &Evaluator, node: Node) -> Result<TreeValue> {
-    let spans = || (0..eval.call_stack_count()).filter_map(|depth| eval.call_stack_nth_location(depth));
-    let span = spans().find(|span| !span.filename().starts_with(BUILT_IN)).or_else(|| spans().next());
+    // Only the whole stack shows the calls that Starlark has inlined.
+    let stack = eval.call_stack();
+    let spans = Vec::from_iter(stack.frames.iter().rev().filter_map(|frame| frame.location.as_ref()));
+    let blamed = spans.iter().position(|span| !span.filename().starts_with(BUILT_IN)).unwrap_or(0);
+    let location = spans[blamed..].split_first().map(|(span, callers)| Location {
+        caller: callers.last().map(|caller| Box::new(location(caller))),
+        ..location(span)
+    });
     let mut nodes = State::of(eval).nodes.borrow_mut();
     ensure!(nodes.graph.len() < MAX_NODES, "a recipe may make at most {MAX_NODES} derivations");
-    Ok(TreeValue::new(nodes.intern(Node { location: span.as_ref().map(location), ..node })))
+    Ok(TreeValue::new(nodes.intern(Node { location, ..node })))
 }
 
 pub(super) fn derived(
@@ -89,5 +95,5 @@ pub(super) fn calling_file(eval: &Evaluator) -> RecipeFile {
 }
 
 pub(super) fn location(span: &FileSpan) -> Location {
-    Location { file: span.filename().to_owned(), line: span.resolve_span().begin.line + 1 }
+    Location { file: span.filename().to_owned(), line: span.resolve_span().begin.line + 1, caller: None }
 }

@@ -26,7 +26,7 @@ fn the_failing_command_is_shown_and_not_the_tail() {
     insta::assert_snapshot!(run.stderr.replace(key, "KEY"), @"
     building bad
     error: bad failed with exit status 3
-      --> build.star:1
+      --> build.star:1, called from build.star:3
       FAILED: lib/libA.so
       c++ -shared -o lib/libA.so a.o
       a.cpp: undefined reference to 'missing'

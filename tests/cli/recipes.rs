@@ -160,3 +160,11 @@ fn a_recipe_that_would_never_end_or_exhaust_memory_is_stopped() {
     error_of("def f():\n  all = []\n  for i in range(2000000000): all.append(str(i) + 'x' * 100000)\nf()\n", &["a"])
         .says("limit");
 }
+
+#[test]
+fn a_failure_in_a_loaded_helper_names_the_line_that_called_it() {
+    let project = Project::new();
+    project.write("lib.star", "def absent():\n    return local('absent')\n");
+    project.write("build.star", "load('lib.star', 'absent')\n\na = absent()\n");
+    project.run(&["build", "a"]).exits(2).says("--> lib.star:2, called from build.star:3");
+}
