@@ -46,9 +46,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if files.is_empty() || args.built_in {
         files.extend(RecipeFile::built_ins());
     }
-    let mut recipes = args.recipe.recipes();
-    let evaluated = files.iter().map(|file| recipes.recipe(file)).collect::<Result<Vec<_>>>()?;
-    recipes.finish()?;
+    let (_, evaluated): (_, Vec<_>) =
+        args.recipe.evaluate(|recipes| files.iter().map(|file| recipes.recipe(file)).collect())?;
     let mut listed = Vec::new();
     for recipe in evaluated {
         let targets: Vec<String> = recipe.targets.keys().map(|name| recipe.file.spelling(name)).collect();

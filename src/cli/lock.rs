@@ -34,12 +34,12 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let files = recipe_files(&args.recipes)?;
     ensure!(!files.is_empty(), Fault::usage("there is no build.star here").hint("name a recipe: cairn lock FILE.star"));
-    let mut recipes = args.recipe.recipes();
+    let (_, evaluated): (_, Vec<_>) =
+        args.recipe.evaluate(|recipes| files.iter().map(|file| recipes.recipe(file)).collect())?;
     let mut requests: BTreeMap<PathBuf, BTreeSet<Request>> = BTreeMap::new();
-    for file in files {
-        requests.entry(file.lock_path()).or_default().extend(recipes.recipe(&file)?.requests.iter().cloned());
+    for recipe in evaluated {
+        requests.entry(recipe.file.lock_path()).or_default().extend(recipe.requests.iter().cloned());
     }
-    recipes.finish()?;
     let update = match args.update {
         None if args.prune => Update::Prune,
         None => Update::Nothing,

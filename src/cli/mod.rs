@@ -21,6 +21,7 @@ mod live_push;
 mod lock;
 mod log;
 mod log_tail;
+mod memory_watch;
 mod notify;
 mod progress;
 mod push;

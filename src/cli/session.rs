@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::context::Context;
+use super::memory_watch::MemoryWatch;
 use super::output;
 use super::progress::Progress;
 use crate::build::{Builder, Event, Report, Settings};
@@ -28,14 +29,16 @@ fn parse_define(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl RecipeArgs {
-    pub fn recipes(&self) -> Recipes {
-        Recipes::new(self.defines.iter().cloned().collect())
+    /// The graph of the recipes that `read` asks for, and what it gives.
+    pub fn evaluate<T>(&self, read: impl FnOnce(&mut Recipes) -> Result<T>) -> Result<(Graph, T)> {
+        let _watch = MemoryWatch::start();
+        let mut recipes = Recipes::new(self.defines.iter().cloned().collect());
+        let found = read(&mut recipes)?;
+        Ok((recipes.finish()?, found))
     }
 
     pub fn targets(&self, names: &[String]) -> Result<(Graph, Vec<Target>)> {
-        let mut recipes = self.recipes();
-        let targets = names.iter().map(|name| recipes.target(name)).collect::<Result<_>>()?;
-        Ok((recipes.finish()?, targets))
+        self.evaluate(|recipes| names.iter().map(|name| recipes.target(name)).collect())
     }
 
     pub fn target(&self, name: &str) -> Result<(Graph, Target)> {

@@ -156,6 +156,7 @@ fn a_missing_pin_fails_only_the_targets_that_need_it() {
 
 #[test]
 fn a_recipe_that_would_never_end_or_exhaust_memory_is_stopped() {
+    error_of("s = 'x'\nfor i in range(32): s = s + s\n", &["a"]).says("memory limit");
     error_of("def f(): f()\nf()\n", &["a"]).says("overflow");
     error_of("def f():\n  all = []\n  for i in range(2000000000): all.append(str(i) + 'x' * 100000)\nf()\n", &["a"])
         .says("limit");
