@@ -141,7 +141,7 @@ fn check_text(what: &str, text: &str) -> Result<()> {
 fn environment(entries: Vec<(&str, Value)>) -> Result<BTreeMap<String, String>> {
     let checked = entries.into_iter().map(|(name, value)| {
         ensure!(!name.is_empty() && !name.contains(['=', '\0']), "{name:?} cannot name an environment variable");
-        ensure!(name != "CAIRN_JOBS", "CAIRN_JOBS is set by cairn; use `cores` to fix it");
+        ensure!(name != "CAIRN_JOBS", "CAIRN_JOBS is set by cairn; use `cores` to limit it");
         let Some(text) = value.unpack_str() else {
             bail!("the value of {name} in `env` must be a string, not a {}", value.get_type())
         };
