@@ -1,5 +1,6 @@
 //! Running a script derivation in a sandbox and storing what it leaves.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -181,10 +182,17 @@ impl Builder<'_> {
         // Borrowed into this process's lease, out of gc's reach.
         let (kept, borrowed) =
             (self.store.failure_path(derivation.key()).join(SANDBOX).join("build"), job.scratch.join("build"));
-        let resumed = std::fs::rename(&kept, &borrowed).is_ok();
-        let outcome = sandbox::run(self.backend()?, &job, cancel);
+        // Only a writable folder can be moved to another parent.
+        let carry = |from: &Path, to: &Path| {
+            std::fs::set_permissions(from, PermissionsExt::from_mode(0o755)).and_then(|()| std::fs::rename(from, to))
+        };
+        let resumed = carry(&kept, &borrowed).is_ok();
+        if !resumed && self.store.failure_path(derivation.key()).exists() {
+            (self.events)(Event::Warning("/build is empty: another shell has what the failure left".to_owned()));
+        }
+        let outcome = self.backend().and_then(|backend| sandbox::run(backend, &job, cancel));
         if resumed {
-            let _ = std::fs::rename(&borrowed, &kept);
+            let _ = carry(&borrowed, &kept);
         }
         Ok(outcome?.exit)
     }

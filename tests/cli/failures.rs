@@ -160,3 +160,12 @@ both = run("both", "true", inputs = {"old": old, "dice": _dice})
     assert_eq!(run.stderr.matches("building bad").count(), 1);
     assert!(run.stderr.find("warning: bad failed").unwrap() < run.stderr.find("building both").unwrap());
 }
+
+#[test]
+fn a_shell_gets_a_working_folder_that_was_left_read_only() {
+    let project = Project::with_recipe("bad = run('bad', 'echo clue > evidence; chmod 555 .; false')");
+    project.run(&["build", "bad"]).exits(1);
+    for _ in 0..2 {
+        in_shell(&project, "bad", "cat evidence; chmod 555 .\n").ok().says("clue");
+    }
+}
