@@ -84,7 +84,7 @@ impl RecipeFile {
                 .to_owned(),
         };
         // A carriage return would otherwise reach the scripts in multi-line strings, and their keys.
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
     }
 
     /// The lock file that `cairn lock` writes for this recipe, and that overrides the built-in one.

@@ -169,3 +169,10 @@ fn a_failure_in_a_loaded_helper_names_the_line_that_called_it() {
     project.write("build.star", "load('lib.star', 'absent')\n\na = absent()\n");
     project.run(&["build", "a"]).exits(2).says("--> lib.star:2, called from build.star:3");
 }
+
+#[test]
+fn a_carriage_return_alone_ends_a_comment() {
+    let project = Project::new();
+    project.write("build.star", "# mine\rtext = file('x')\r");
+    project.run(&["list"]).ok().says("text");
+}
