@@ -41,7 +41,7 @@ if [ "$2" = 0 ]; then
 else
     grep -vxFf /out/test all >rest
     mv rest all
-    spread $(($1 * $2)) 2 >chosen
+    spread $(($1 * $2)) 3 >chosen
 fi
 
 # A small kernel's files are dealt again until no list is empty.

@@ -164,8 +164,9 @@ def llvm_runtimes(name, src, runtimes = ["compiler-rt", "openmp"], defines = {},
         root = root or llvm_build_root(),
         after = """
             major=$(sed -n 's/^ *set(LLVM_VERSION_MAJOR \\([0-9]*\\))$/\\1/p' /in/src/cmake/Modules/LLVMVersion.cmake)
-            mkdir -p /out/resources/include /out/lib/clang/$major
-            [ ! -d /out/include ] || mv /out/include/omp*.h /out/resources/include
+            mkdir -p /out/include /out/resources/include /out/lib/clang/$major
+            find /out/include -maxdepth 1 -name 'omp*.h' -exec mv -t /out/resources/include {} +
+            rmdir --ignore-fail-on-non-empty /out/include
             cp -a /out/resources/. /out/lib/clang/$major
             rm -r /out/resources
         """,

@@ -14,6 +14,7 @@ mod cache_servers;
 mod cache_steps;
 mod cache_trust;
 mod check;
+mod clang;
 mod cmake;
 mod commands;
 mod debian;

@@ -1,0 +1,34 @@
+//! The stages that derivations/clang.star plans under its options. tests/llvm-options.sh builds them.
+
+use crate::support::{Project, Run};
+
+/// A dry run, which also fails on anything that the built-in lock does not pin.
+fn plan(options: &[&str]) -> Run {
+    let project = Project::new();
+    project.write("pinned", "a profile");
+    let defines = options.iter().flat_map(|option| ["-D", option]);
+    project.run(&["build", "clang-dist", "--dry-run"].into_iter().chain(defines).collect::<Vec<_>>())
+}
+
+#[test]
+fn options_add_and_remove_stages() {
+    plan(&[]).ok().says("clang-instrumented").says("linux-arm64").says("clang-bolt").never_says("clang-stage1");
+    plan(&["targets=X86", "bolt=off"]).ok().never_says("linux-arm64").never_says("clang-bolt");
+    plan(&["pgo_profile=pinned", "bolt_profile=pinned"]).ok().says("clang-bolt").never_says("instrumented");
+    plan(&["stage1=true", "cspgo=true", "bolt=perf", "allocator=mimalloc", "train=full", "all_opts=true"])
+        .ok()
+        .says("clang-stage1")
+        .says("clang-cs-instrumented")
+        .says("perf-probe")
+        .says("mimalloc");
+}
+
+#[test]
+fn options_that_cannot_work_are_refused_before_anything_is_built() {
+    plan(&["cpu=native"]).exits(2).says("-march=native is refused");
+    plan(&["targets=AArch64"]).exits(2).says("must include X86");
+    plan(&["targets=X86", "train_arches=arm64"]).exits(2).says("needs AArch64");
+    plan(&["pgo=false", "cspgo=true"]).exits(2).says("need pgo=true");
+    plan(&["train_config=pinned"]).exits(2).says("train_arches");
+    plan(&["vendor=a;b"]).exits(2).says("`vendor`");
+}
