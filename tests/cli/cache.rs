@@ -221,7 +221,7 @@ fn caches_in_the_config_file_are_tried_in_order() {
             .run(&["build", "-n", "last", "--config", "settings/cairn.toml", "--no-cache"])
             .ok()
             .stdout
-            .lines()
+            .matches("would build")
             .count(),
         3
     );
