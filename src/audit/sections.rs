@@ -9,6 +9,7 @@ use crate::model::{Operation, PublicKey};
 
 /// Lists of stages are cut here, unless all is asked for.
 const NAMES_SHOWN: usize = 40;
+const LOCAL_ROWS: usize = 6;
 
 pub struct Section {
     pub title: String,
@@ -73,7 +74,6 @@ impl Summary<'_> {
     pub fn sections(&self, full: bool) -> Vec<Section> {
         let limit = if full { usize::MAX } else { NAMES_SHOWN };
         let digits = if full { 64 } else { 12 };
-        let sources = self.sources.iter().filter(|source| full || source.kind != SourceKind::Recipe);
         let patches = self.patches.iter().flat_map(|series| {
             series.applied.iter().zip(1..).map(move |(patch, number)| {
                 let label = if number == 1 { series.source } else { "" };
@@ -98,7 +98,7 @@ impl Summary<'_> {
             paragraph(self.packages.iter().map(versioned))
         };
         let sections = [
-            ("Sources".to_owned(), sources.map(|source| source_row(source, full)).collect()),
+            ("Sources".to_owned(), self.source_rows(full)),
             ("Patches".to_owned(), patches.collect()),
             ("Options".to_owned(), paragraph(options)),
             ("Profiles".to_owned(), self.profiles.iter().map(|profile| profile_row(profile, limit, digits)).collect()),
@@ -108,6 +108,20 @@ impl Summary<'_> {
             (format!("Packages ({})", self.packages.len()), packages),
         ];
         sections.into_iter().filter(|(_, rows)| !rows.is_empty()).map(|(title, rows)| Section { title, rows }).collect()
+    }
+
+    /// What came from afar comes first. A recipe's many local files must not push the rest off the screen.
+    fn source_rows(&self, full: bool) -> Vec<(String, String)> {
+        let sources = self.sources.iter().filter(|source| full || source.kind != SourceKind::Recipe);
+        let (local, others): (Vec<_>, Vec<_>) = sources.partition(|source| source.kind == SourceKind::Local);
+        let mut rows = Vec::from_iter(others.into_iter().map(|source| source_row(source, full)));
+        if full || local.len() <= LOCAL_ROWS {
+            rows.extend(local.into_iter().map(|source| source_row(source, full)));
+        } else {
+            let label = count(local.len(), "local path");
+            rows.push(row(label, names(local.iter().map(|source| &source.name), NAMES_SHOWN)));
+        }
+        rows
     }
 
     fn builder_rows(&self, limit: usize) -> Vec<(String, String)> {

@@ -12,17 +12,35 @@ const CELL: (usize, usize) = (212, 68);
 const BOX: (usize, usize) = (196, 40);
 const LABEL_CHARACTERS: usize = 27;
 
-/// For each stage that is drawn, those that feed it. Left out, as they would hide the rest: roots, packages,
-/// the recipe's own files, and the taking of a path, which is drawn as its source.
-fn edges(chain: &Chain) -> BTreeMap<usize, BTreeSet<usize>> {
-    let mut stand_ins: Vec<usize> = Vec::new();
+/// For each stage, the one that is drawn for it: a path's source, the first of some shards, or itself.
+/// Shards are scripts with the same inputs whose names differ only in a last number.
+fn stand_ins(chain: &Chain) -> Vec<usize> {
+    let (mut stand_ins, mut first_shards) = (Vec::new(), BTreeMap::new());
     for (position, link) in chain.links.iter().enumerate() {
-        let is_part = matches!(link.operation(), Some(Operation::Select { .. }));
-        let source = link.stage.inputs.get(input::SOURCE).filter(|_| is_part);
-        stand_ins.push(source.map_or(position, |&source| stand_ins[source]));
+        let stage = &link.stage;
+        stand_ins.push(match (link.operation(), stage.inputs.get(input::SOURCE)) {
+            (Some(Operation::Select { .. }), Some(&source)) => stand_ins[source],
+            (Some(Operation::Script(_)), _) => {
+                *first_shards.entry((stem(&stage.name), &stage.inputs)).or_insert(position)
+            }
+            _ => position,
+        });
     }
-    let is_detail =
-        |link: &Link| link.source().is_some_and(|one| matches!(one.kind, SourceKind::Package | SourceKind::Recipe));
+    stand_ins
+}
+
+fn stem(name: &str) -> &str {
+    name.rsplit_once('-').filter(|(_, end)| end.parse::<u32>().is_ok()).map_or(name, |(stem, _)| stem)
+}
+
+/// For each stage that is drawn, those that feed it. Left out, as they would hide the rest: roots, packages,
+/// the recipe's own files and single local ones.
+fn edges(chain: &Chain, stand_ins: &[usize]) -> BTreeMap<usize, BTreeSet<usize>> {
+    let is_detail = |link: &Link| match link.source().map(|source| source.kind) {
+        Some(SourceKind::Package | SourceKind::Recipe) => true,
+        Some(SourceKind::Local) => !link.stage.output.is_directory(),
+        _ => false,
+    };
     let (mut edges, mut pending) = (BTreeMap::new(), BTreeSet::from([chain.links.len() - 1]));
     while let Some(position) = pending.pop_last() {
         let inputs = chain.links[position].stage.materials().map(|input| stand_ins[input]);
@@ -55,7 +73,10 @@ fn lay_out(edges: &BTreeMap<usize, BTreeSet<usize>>) -> (BTreeMap<usize, (usize,
 }
 
 pub(super) fn write(page: &mut String, chain: &Chain) -> fmt::Result {
-    let edges = edges(chain);
+    let stand_ins = stand_ins(chain);
+    let edges = edges(chain, &stand_ins);
+    let mut shards = vec![0; stand_ins.len()];
+    chain.links.iter().zip(&stand_ins).filter(|(link, _)| link.script().is_some()).for_each(|(_, &at)| shards[at] += 1);
     let (corners, height) = lay_out(&edges);
     let (width, middle) = (PER_ROW * CELL.0, BOX.0 / 2);
     writeln!(page, r#"<svg id="graph" viewBox="0 0 {width} {height}" aria-label="The stages, inputs above">"#)?;
@@ -74,9 +95,11 @@ pub(super) fn write(page: &mut String, chain: &Chain) -> fmt::Result {
         let (class, detail) = match (link.source(), link.operation()) {
             (Some(source), _) => ("source", source.version.clone().unwrap_or_else(|| source.revision())),
             (_, Some(operation)) if operation.script().is_none() => ("operation", operation.label().to_owned()),
+            _ if shards[*position] > 1 => ("script", format!("{} shards", shards[*position])),
             _ => ("script", link.stage.output.digest().short()),
         };
-        let (name, centre) = (&link.stage.name, x + middle);
+        let name = if shards[*position] > 1 { stem(&link.stage.name) } else { &link.stage.name };
+        let centre = x + middle;
         write!(page, r##"<a href="#stage-{position}" class="{class}"><title>{}</title>"##, Text(name))?;
         write!(page, r#"<rect x="{x}" y="{y}" width="{}" height="{}" rx="6"/>"#, BOX.0, BOX.1)?;
         write!(page, r#"<text x="{centre}" y="{}">{}</text>"#, y + 17, Text(&shortened(name)))?;
