@@ -26,6 +26,7 @@ mod git;
 mod local;
 mod patches;
 mod recipes;
+mod reference;
 mod sandbox;
 mod steps;
 mod steps_at_random;
