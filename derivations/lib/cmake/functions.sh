@@ -14,6 +14,10 @@ configure() {
     # first word, and so cut it off from a pipe or a redirected input.
     sed -i "/^  COMMAND = /{ s/'/'\\\\''/g; s/= \(.*\)/= cairn-step sh -c '\1'/; }" /build/build.ninja
 
+    # Generators put their dependency files here. Left to them, whichever came first would make the
+    # folder, and the records of the others would hold only in the same order.
+    mkdir -p /build/CMakeFiles/d
+
     # Otherwise installing skips a file whose time equals its destination's, as all times do in a step.
     export CMAKE_INSTALL_ALWAYS=1
 }
