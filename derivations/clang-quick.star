@@ -3,10 +3,13 @@
 load("lib/bolt.star", "BOLT_FLAGS", "BOLT_LDFLAGS", "bolt")
 load("lib/linux.star", "DEFCONFIG", "configure_kernel", "kernel_inputs", "kernel_sample", "kernel_workload", "tiny_kernel")
 load("lib/qemu.star", "boot", "retrain")
-load("lib/roots.star", "llvm_root")
+load("lib/roots.star", "BOOTSTRAP", "llvm_root")
 
 _bolt_flags = option("bolt_flags", default = BOLT_FLAGS + ["--hugify"], help = "llvm-bolt's optimisation flags.")
 _bolt_profile = tree_option("bolt_profile", help = "An .fdata file to use in place of BOLT training.")
+
+if BOOTSTRAP != 22:
+    fail("clang-quick relinks Debian's LLVM 22, so it cannot have another `bootstrap_llvm`")
 
 # 1. Link clang and lld as one executable, and the binary tools as another.
 

@@ -4,23 +4,37 @@ patched source -> (stage 1) -> instrumented -> training -> PGO and ThinLTO -> BO
 lib/llvm_stages.star has the stages from `instrumented` to BOLT, and the options for them.
 """
 
+load("clang/release.star", "archive", "boot_test", "passed", "split_symbols")
 load("clang/training.star", "kernel_training")
-load("lib/llvm.star", "llvm_build", "llvm_build_root", "llvm_runtimes", "llvm_source")
+load("lib/llvm.star", "llvm_build", "llvm_build_root", "llvm_runtimes", "llvm_source", "llvm_suites")
 load("lib/llvm_stages.star", "CPU", "SUMMARY", "llvm_stages")
-load("lib/roots.star", "llvm_root")
 load("lib/trees.star", "together")
 
 _targets = option("targets", default = ["X86", "AArch64", "ARM"], help = "The back ends, as in LLVM_TARGETS_TO_BUILD.")
 _vendor = option("vendor", default = "", help = "A name for the start of clang's and lld's --version.")
+_release = option("release", default = "", help = "A label, such as a date, for --version and the archive's name.")
 _components = option("components", default = [], help = "More to install, such as libclang, clang-format or llvm-cov.")
+_speed_patches = option("speed_patches", default = True, help = "Apply cairn's own patches, which make clang parse C faster.")
 _stage1 = option("stage1", default = False, help = "First build the compiler that builds the rest from the same source.")
+_suites = option("suites", default = ["check-llvm", "check-clang", "check-lld"], help = "The test suites of clang-suites.")
+_release_tests = option("release_tests", default = ["boot"], choices = ["boot", "suites"], help = "What clang-release waits for.")
 
 if "X86" not in _targets and "all" not in _targets:
     fail("`targets` must include X86: the kernel's host programs and the tests are compiled for it")
 if any([character in _vendor for character in ['"', "\\", ";", "$", "#", "\n"]]):
     fail("`vendor` passes through CMake into a C string, so it cannot hold a line break or any of \" \\ ; $ #")
+if not all([character.isalnum() or character in "._+-" for character in _release.elems()]):
+    fail("`release` goes into a file's name, so it can hold only letters, digits and . _ + -")
 
 _src = llvm_source()
+_commit = _src.commit() or ""
+
+_faster_src = patch(_src, derivation(
+    name = "clang-speed-patches",
+    root = debian(["coreutils", "dash", "patch", "sed"]),
+    inputs = {"src": _src, "patches": local("../patches/clang-speed"), "run.sh": local("clang/speed-patches.sh")},
+    script = "sh /in/run.sh",
+)) if _speed_patches else _src
 
 # clang, lld and the binary tools are one executable, bin/llvm, so that LTO and BOLT work on their shared code once.
 _TOOLCHAIN = {
@@ -54,11 +68,12 @@ _training = kernel_training(_targets, _bootstrap)
 
 _stages = llvm_stages(
     "clang",
-    _src,
+    _faster_src,
     toolchain = _bootstrap,
     backends = _targets,
     components = _COMPONENTS + [component for component in _components if component not in _COMPONENTS],
-    defines = _DRIVER | {"CLANG_VENDOR": _vendor, "LLD_VENDOR": _vendor},
+    defines = _DRIVER,
+    version_defines = {"CLANG_VENDOR": _vendor, "LLD_VENDOR": _vendor, "LLVM_FORCE_VC_REPOSITORY": _release, "LLVM_FORCE_VC_REVISION": _commit},
     generators = ["clang-tblgen", "llvm-min-tblgen", "llvm-tblgen"],
     executable = "bin/llvm",
     workload = _training.workload,
@@ -75,13 +90,13 @@ clang_pgo_profile = _stages.pgo_profile
 clang_pgo = together("clang-pgo", [_stages.optimized, clang_runtimes])
 clang_bolt_profile = _stages.bolt_profile
 
-clang = together("clang", [_stages.final, clang_runtimes] + _training.tests(_stages.final, _stages.reference))
+_split = split_symbols(_stages.final, "bin/llvm")
 
-clang_dist = derivation(
-    name = "clang-dist",
-    root = llvm_root(["tar"]),
-    inputs = {"toolchain": clang, "dist.sh": local("clang/dist.sh")},
-    env = {"CPU": CPU, "DESCRIPTION": "targets: {}\noptions: {}".format(" ".join(_targets), SUMMARY)},
-    script = 'sh /in/dist.sh "$CAIRN_JOBS"',
-    memory = "2G",
-)
+clang = together("clang", [_split.stripped, clang_runtimes] + _training.tests(_split.stripped, _stages.reference))
+clang_symbols = _split.symbols
+
+clang_dist = archive(clang, CPU, _release, "targets: {}\noptions: {}".format(" ".join(_targets), SUMMARY))
+clang_boot = boot_test(clang_dist, _training.source)
+clang_suites = llvm_suites("clang-suites", _faster_src, _suites, projects = _TOOLCHAIN["projects"], backends = _targets)
+
+clang_release = together("clang-release", [clang_dist] + [passed({"boot": clang_boot, "suites": clang_suites}[test]) for test in _release_tests])

@@ -1,6 +1,6 @@
 """FileCheck through every stage that clang goes through, with the same options: a rehearsal in minutes."""
 
-load("lib/llvm.star", "llvm_source")
+load("lib/llvm.star", "llvm_source", "llvm_suites")
 load("lib/llvm_stages.star", "llvm_stages")
 load("lib/roots.star", "llvm_root")
 load("lib/training.star", "workload")
@@ -30,3 +30,4 @@ _test = derivation(
 )
 
 llvm_small = together("llvm-small", [_stages.final, _test])
+llvm_small_suites = llvm_suites("llvm-small-suites", llvm_source(), ["check-lit"])

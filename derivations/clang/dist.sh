@@ -1,11 +1,11 @@
 #!/bin/sh
 # Usage: dist.sh JOBS
 # Packs /in/toolchain as /out/NAME.tar.zst, with an info file and checksums.
-# $CPU is the CPU that it was built for, and $DESCRIPTION holds more lines for the info file.
+# $CPU is the CPU that it was built for, $LABEL goes into the name, and $DESCRIPTION holds more lines for the info file.
 set -eu
 
 version=$(/in/toolchain/bin/clang -dumpversion)
-name=clang-$version-$CPU-linux
+name=clang-$version${LABEL:+-$LABEL}-$CPU-linux
 cp -a /in/toolchain "$name"
 
 find "$name" -type f ! -name '*.a' ! -name '*.o' | sort | while read -r file; do

@@ -40,7 +40,7 @@ def _sample(toolchain, arch, list):
     return "sh /in/sample.sh {0} /in/{1} $(cat /in/{1}-files/{2})".format(toolchain, arch, list)
 
 def kernel_training(targets, toolchain):
-    """Returns struct(workload, is_long, tests). `tests(final, reference)` gives derivations with empty outputs."""
+    """Returns struct(source, workload, is_long, tests). `tests(final, reference)` gives derivations with empty outputs."""
     possible = [arch for arch, backend in _BACKENDS.items() if backend in targets or "all" in targets]
     arches = _arches or possible
     for arch in arches:
@@ -72,7 +72,8 @@ def kernel_training(targets, toolchain):
             name = "clang-test-same-bytes",
             root = llvm_root(),
             inputs = inputs | {"final": final, "reference": reference},
-            env = env | {"LLVM_PROFILE_FILE": "/dev/null"},
+            # Only the final build has the whole version text, so neither may write its own.
+            env = env | {"KCFLAGS": env["KCFLAGS"] + " -fno-ident -g0", "LLD_VERSION": "LLD", "LLVM_PROFILE_FILE": "/dev/null"},
             script = "\n".join([
                 "mkdir work; (cd work; {0}); mv work {1}-{2}".format(_sample("/in/" + side, arch, "test"), side, arch)
                 for arch in arches
@@ -88,4 +89,4 @@ def kernel_training(targets, toolchain):
         )
         return [links] + ([same_bytes] if final != reference else [])
 
-    return struct(workload = training, is_long = _train == "full" or bool(_workload), tests = tests)
+    return struct(source = source, workload = training, is_long = _train == "full" or bool(_workload), tests = tests)

@@ -1,6 +1,6 @@
 """Post-link optimisation, with BOLT, of any dynamically linked x86-64 executable."""
 
-load("roots.star", "llvm_root")
+load("roots.star", "BOOTSTRAP", "llvm_root")
 load("training.star", "train")
 
 # What the executable must be linked with.
@@ -12,9 +12,7 @@ BOLT_FLAGS = [
     "--split-functions",
     "--split-all-cold",
     "--split-eh",
-    "--icf=safe",
-    "--plt=hot",
-]
+] + (["--icf=safe"] if BOOTSTRAP >= 20 else []) + ["--plt=hot"]
 
 def bolt(name, program, executable, workload, flags = BOLT_FLAGS, profile = None, memory = "4G"):
     """Lays out one executable by how a workload runs it. Returns struct(instrumented, training, profile, optimized).

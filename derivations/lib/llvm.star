@@ -86,6 +86,7 @@ def llvm_build(
         root = None,
         inputs = {},
         env = {},
+        before = "",
         after = "",
         **more):
     """Builds and installs `components`, and nothing that they do not need.
@@ -101,7 +102,7 @@ def llvm_build(
       code: from `codegen`. None runs CMake's commands as they are, with no precompiled header, as GCC needs.
       defines: more defines, which override these.
       targets: ninja targets to build instead of installing. `keep` puts what they make into the output.
-      ldflags, root, inputs, env, after, **more: as for `cmake`.
+      ldflags, root, inputs, env, before, after, **more: as for `cmake`.
     """
     base = _DEFINES | {
         "LLVM_DISTRIBUTION_COMPONENTS": components,
@@ -112,7 +113,7 @@ def llvm_build(
     if generators:
         base["LLVM_NATIVE_TOOL_DIR"] = "/in/generators/bin"
         inputs = inputs | {"generators": generators}
-    hooks = {"after": after}
+    hooks = {"before": before, "after": after}
     if code:
         base["CAIRN_COMPILE_LAUNCHER"] = "bash /in/llvm/compile.sh"
         base["CAIRN_LINK_LAUNCHER"] = "bash /in/llvm/link.sh"
@@ -120,7 +121,7 @@ def llvm_build(
         env = env | code.env
         hooks = {
             "first": ". /in/llvm/functions.sh\nmove_flags_to_file",
-            "before": "generate_headers " + shell_quote(targets),
+            "before": (before and before + "\n") + "generate_headers " + shell_quote(targets),
             "after": "fill_thin_archives\n" + after,
         }
     return cmake(
@@ -134,6 +135,19 @@ def llvm_build(
         inputs = inputs,
         env = env,
         **(hooks | more)
+    )
+
+def llvm_suites(name, src, suites, **build):
+    """Builds with assertions, and runs LLVM's own tests. `suites` are ninja targets, such as check-clang. The output is empty."""
+    return llvm_build(
+        name,
+        src,
+        targets = suites,
+        assertions = True,
+        defines = {"LLVM_INCLUDE_TESTS": True, "LLVM_LIT_ARGS": "--succinct --verbose --no-progress-bar"},
+        # A test run is no step: it has many processes of its own, and must really happen.
+        before = "sed -i '/^  COMMAND = .*llvm-lit /s/= cairn-step /= /' build.ninja",
+        **build
     )
 
 def llvm_runtimes(name, src, runtimes = ["compiler-rt", "openmp"], defines = {}, root = None):

@@ -119,7 +119,7 @@ def _merged(name, profiles, root):
         memory = "2G",
     ).path("profile")
 
-def llvm_stages(name, src, *, components, executable, workload, long_training = False, generators = [], toolchain = None, defines = {}, **build):
+def llvm_stages(name, src, *, components, executable, workload, long_training = False, generators = [], toolchain = None, defines = {}, version_defines = {}, **build):
     """Returns struct(plain, instrumented, pgo_profile, optimized, bolt_profile, final, reference).
 
     A stage that the options leave out is None. `optimized` is before BOLT. `reference` is the least
@@ -134,6 +134,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
       long_training: generate good code for the instrumented build, which then takes longer to build than a short training saves.
       generators: table generators to build once for all stages.
       toolchain: a tree with the clang and lld to build with, in place of Debian's.
+      version_defines: defines that only change what --version says. They reach the last stage alone, so they repeat no training.
       defines, **build: as for `llvm_build`.
     """
     common = _common(src, toolchain, components, defines) | build
@@ -141,6 +142,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
         only = {"targets": generators, "keep": ["bin/" + tool for tool in generators], "after": ""}
         common["generators"] = llvm_build(name + "-generators", **(common | only))
     stage = partial(llvm_build, **common)
+    last_stage = partial(llvm_build, **(common | {"defines": common["defines"] | {key: text for key, text in version_defines.items() if text}}))
 
     instrumented, profile = None, _pgo_profile
     if _pgo and not profile:
@@ -153,7 +155,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
             context = pgo_train(name + "-cs-profile", second, workload).merged
             profile = _merged(name + "-cspgo-profile", {"first-profile": profile, "cs-profile": context}, workload.root)
 
-    optimized = stage(
+    optimized = last_stage(
         name + "-pgo",
         code = _final_code(_lto, link_flags = [] if _bolt == "off" else _FOR_BOLT),
         derive = partial(_using, profile) if profile else derivation,
@@ -165,7 +167,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
         layout = bolt(name, optimized, executable, workload, flags = _bolt_flags, profile = _bolt_profile or sampled, memory = "6G")
 
     return struct(
-        plain = stage(name + "-plain", code = _final_code("off")),
+        plain = last_stage(name + "-plain", code = _final_code("off")),
         instrumented = instrumented,
         pgo_profile = profile,
         optimized = optimized,

@@ -72,7 +72,8 @@ pub fn check(
 
     let used_before = |jobs: &usize| firsts.iter().any(|first| first.usage.jobs == *jobs as u64);
     let jobs = (builder.settings.jobs..).find(|jobs| !used_before(jobs)).expect("only so many were used");
-    let settings = Settings { jobs, use_steps: false, reverse_listings: true, ..builder.settings.clone() };
+    let settings =
+        Settings { jobs, use_steps: false, reverse_listings: true, max_disk: None, ..builder.settings.clone() };
     let no_caches = Caches::default();
     wait_for_another_second(&firsts);
     let mut report = Builder::new(&elsewhere, &no_caches, builder.mirrors, settings, builder.events)

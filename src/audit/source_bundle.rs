@@ -70,7 +70,7 @@ fn append_symlink(
 
 /// Adds all that is in the bundle at `path` to the store.
 pub fn read(builder: &Builder, path: &Path, cancel: &Cancel) -> Result<()> {
-    let sources = Sources { store: builder.store, mirrors: builder.mirrors, cancel, progress: &|_, _| () };
+    let sources = Sources::without_progress(builder.store, builder.mirrors, cancel);
     let file = fs_err::File::open(path)?;
     let unpacked = builder.store.add(|batch| sources.unpack_into(batch, file));
     unpacked.map(drop).with_context(|| format!("cannot read the source bundle {}", path.display()))

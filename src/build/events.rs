@@ -38,6 +38,8 @@ pub enum Event {
         name: String,
         receipt: Signed<Receipt>,
     },
+    /// Nothing runs, and what the build no longer needs leaves the store once every observer has returned.
+    Evicting,
     Warning(String),
 }
 

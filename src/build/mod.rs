@@ -1,20 +1,25 @@
 //! The scheduler: for each derivation, find a receipt, get its output from a cache, or run it.
 
+mod elsewhere;
+mod estimate;
 mod events;
+mod here;
 mod log_summary;
 mod operations;
 mod report;
+mod room;
 mod schedule;
 mod script;
 mod slots;
 mod steps;
 mod tasks;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
 
+pub use estimate::Estimate;
 pub use events::{Activity, Event};
 pub use operations::record_download;
 pub use report::{Failure, How, Planned, Report, Resolved, Totals};
@@ -22,7 +27,9 @@ pub use script::KeptFailure;
 pub use slots::{Reservation, Slots};
 
 use crate::cache::Caches;
-use crate::model::{Cancel, Graph, NodeId};
+use crate::model::{Cancel, Fault, Graph, NodeId, Tree};
+use crate::once::OncePerKey;
+use crate::remote::{Client, Service};
 use crate::sandbox::Backend;
 use crate::source::Mirrors;
 use crate::store::Store;
@@ -44,6 +51,10 @@ pub struct Settings {
     pub run_again: bool,
     /// Show scripts their folders in another order.
     pub reverse_listings: bool,
+    /// Where scripts run, if not here.
+    pub remote: Option<Arc<Service>>,
+    /// The bytes that the store should stay within.
+    pub max_disk: Option<u64>,
 }
 
 pub struct Builder<'a> {
@@ -53,7 +64,9 @@ pub struct Builder<'a> {
     pub settings: Settings,
     pub events: &'a (dyn Fn(Event) + Sync),
     slots: Slots,
-    backend: OnceLock<Result<Backend, crate::model::Fault>>,
+    backend: OnceLock<Result<Backend, Fault>>,
+    client: OnceLock<Result<Client, Fault>>,
+    input_sizes: OncePerKey<Tree, u64>,
 }
 
 impl<'a> Builder<'a> {
@@ -64,7 +77,17 @@ impl<'a> Builder<'a> {
         settings: Settings,
         events: &'a (dyn Fn(Event) + Sync),
     ) -> Self {
-        Self { store, caches, mirrors, slots: Slots::new(settings.jobs), settings, events, backend: OnceLock::new() }
+        Self {
+            store,
+            caches,
+            mirrors,
+            slots: Slots::new(settings.jobs),
+            settings,
+            events,
+            backend: OnceLock::new(),
+            client: OnceLock::new(),
+            input_sizes: OncePerKey::default(),
+        }
     }
 
     /// Brings the outputs of `targets` into the store. Derivations that fail are in the report.

@@ -65,7 +65,7 @@ impl Builder<'_> {
         let node = &graph[id];
         let operation = &derivation.operation;
         if let Operation::Script(script) = operation {
-            return self.run_script(id, node, &derivation, script, cancel);
+            return self.run_script(graph, id, &derivation, script, cancel);
         }
         self.start(
             id,

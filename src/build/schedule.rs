@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use super::room::Room;
 use super::tasks::{Done, Lane, Task};
 use super::{Builder, Event, Failure, How, Planned, Report, Resolved};
 use crate::model::{Cancel, Derivation, Fault, Graph, Key, NodeId, Operation, Work};
@@ -20,6 +21,7 @@ const CANCEL_POLL: Duration = Duration::from_millis(20);
 struct NodeState {
     dependents: Vec<NodeId>,
     unresolved_inputs: usize,
+    is_target: bool,
     wanted: bool,
     present: bool,
     /// Set once it is known that the node must run: how many of its inputs are not yet present.
@@ -70,6 +72,7 @@ struct Pass<'a> {
     /// Set to end the tasks that are running.
     stop: &'a Cancel,
     void: bool,
+    room: Option<Room>,
 }
 
 pub(super) fn run(builder: &Builder, graph: &Graph, targets: &[NodeId], cancel: &Cancel) -> Result<Report> {
@@ -120,7 +123,9 @@ impl<'a> Pass<'a> {
                 preflight.insert(id);
             }
         }
-        targets.iter().for_each(|target| nodes[target.0].wanted = true);
+        for target in targets {
+            (nodes[target.0].is_target, nodes[target.0].wanted) = (true, true);
+        }
         let moves = order.iter().copied().filter(|id| nodes[id.0].unresolved_inputs == 0).map(Move::Resolve).collect();
         Self {
             builder,
@@ -133,6 +138,7 @@ impl<'a> Pass<'a> {
             preflight,
             stop,
             void: false,
+            room: builder.settings.max_disk.map(Room::new),
         }
     }
 
@@ -153,6 +159,9 @@ impl<'a> Pass<'a> {
                     });
                 }
                 if self.lanes.values().all(|(_, running)| *running == 0) {
+                    if self.evict_if_due()? {
+                        continue;
+                    }
                     return Ok(());
                 }
                 match receiver.recv_timeout(CANCEL_POLL) {
@@ -297,14 +306,49 @@ impl<'a> Pass<'a> {
         }
         let settings = &self.builder.settings;
         let scripts_may_start = self.preflight.is_empty() && (settings.keep_going || self.report.failures.is_empty());
+        let is_script_next = |(waiting, running): &(VecDeque<_>, usize)| {
+            scripts_may_start && !waiting.is_empty() && *running < Lane::Script.width(settings)
+        };
+        if let Some(room) = &mut self.room
+            && self.lanes.get(&Lane::Script).is_some_and(is_script_next)
+            && room.is_short(self.builder.store)
+        {
+            return None;
+        }
         self.lanes.iter_mut().find_map(|(&lane, (waiting, running))| {
-            if *running >= lane.width(settings.jobs) || (lane == Lane::Script && !scripts_may_start) {
+            if *running >= lane.width(settings) || (lane == Lane::Script && !scripts_may_start) {
                 return None;
             }
             let (id, task) = waiting.pop_front()?;
             *running += 1;
             Some((lane, id, task))
         })
+    }
+
+    /// Nothing is running. Says whether there is now room to go on.
+    fn evict_if_due(&mut self) -> Result<bool> {
+        let Some(room) = self.room.as_mut().filter(|room| room.is_due() && !self.void && !self.stop.is_set()) else {
+            return Ok(false);
+        };
+        let (mut needed, mut spent) = (Vec::new(), Vec::new());
+        for (id, resolved) in &self.report.resolved {
+            let may_run = |id: &NodeId| {
+                !self.report.resolved.contains_key(id) || (self.nodes[id.0].wanted && !self.nodes[id.0].present)
+            };
+            // What is given, not derived, could not be made again.
+            let NodeState { is_target, dependents, .. } = &self.nodes[id.0];
+            if *is_target || resolved.receipt.is_none() || may_run(id) || dependents.iter().any(may_run) {
+                needed.push(&resolved.output);
+            } else {
+                spent.push(*id);
+            }
+        }
+        let next = self.lanes[&Lane::Script].0.iter().flat_map(|(id, _)| self.graph[*id].inputs());
+        room.make(self.builder, &needed, &Vec::from_iter(next.map(|input| &self.report.resolved[&input].output)))?;
+        for id in spent {
+            (self.nodes[id.0].wanted, self.nodes[id.0].present) = (false, false);
+        }
+        Ok(true)
     }
 
     fn finish(&mut self, lane: Lane, id: NodeId, result: Result<Done>) {

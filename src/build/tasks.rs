@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
-use super::{Activity, Builder, Event, How, Resolved};
+use super::{Activity, Builder, Event, How, Resolved, Settings};
 use crate::model::{
     Cancel, Derivation, Directory, Fault, Graph, Key, Literal, Node, NodeId, Receipt, Signed, Tree, Work,
 };
@@ -39,13 +39,14 @@ pub(super) enum Lane {
 }
 
 impl Lane {
-    pub fn width(self, jobs: usize) -> usize {
+    pub fn width(self, settings: &Settings) -> usize {
+        let jobs = settings.jobs;
         match self {
             Self::LookUp => 64,
             Self::Transfer => 8,
             Self::Operation => jobs + 1,
             // Slots limit the scripts that run. The rest are laying out inputs or storing outputs.
-            Self::Script => 2 * jobs + 2,
+            Self::Script => settings.remote.as_ref().map_or(2 * jobs + 2, |service| service.jobs()),
         }
     }
 }

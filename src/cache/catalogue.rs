@@ -71,6 +71,12 @@ impl Catalogue {
         Ok(())
     }
 
+    /// Newest first.
+    pub fn builds(&self) -> impl Iterator<Item = Digest> {
+        let older = self.pages.iter().flat_map(|(_, listed)| listed.iter().copied());
+        older.chain(self.recent.iter().map(|entry| entry.provenance)).rev()
+    }
+
     /// The ids of the provenance by `signer` that `subject` may be part of, newest first.
     pub fn search(remote: &Remote, signer: PublicKey, subject: &Subject, cancel: &Cancel) -> Result<Vec<Digest>> {
         let catalogue: Self = remote.read(Object::Catalogue(signer), cancel)?.unwrap_or_default();

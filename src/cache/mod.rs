@@ -3,7 +3,7 @@
 mod catalogue;
 mod index;
 mod object;
-mod parallel;
+pub(crate) mod parallel;
 mod plan;
 mod prune;
 mod pull;
@@ -27,6 +27,7 @@ pub use pull::Progress;
 pub use push::{Destination, PushOptions};
 pub use remote::Traffic;
 pub use serve::serve;
+pub(crate) use transport::network;
 pub use transport::{Connection, is_folder};
 pub use trust::Trust;
 

@@ -60,7 +60,7 @@ fn map_on<Item: Send, Output: Send>(
     Ok(outputs.into_iter().map(|(_, output)| output).collect())
 }
 
-pub(super) fn each<Item: Send>(
+pub(crate) fn each<Item: Send>(
     items: impl IntoIterator<Item = Item>,
     work: impl Fn(Item) -> Result<()> + Sync,
 ) -> Result<()> {

@@ -18,7 +18,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     ensure!(args.path.exists(), Fault::usage(format!("{} does not exist", args.path.display())));
     let (store, mirrors) = (context.open_store()?, context.mirrors());
-    let sources = Sources { store: &store, mirrors: &mirrors, cancel: &context.cancel, progress: &|_, _| () };
+    let sources = Sources::without_progress(&store, &mirrors, &context.cancel);
     let tree = sources.local(&std::path::absolute(&args.path)?)?;
     store.keep_as_source(&tree)?;
     out!("{}", tree.digest());

@@ -12,10 +12,10 @@ use super::context::Context;
 use super::live_push::{LiveArgs, LivePush};
 use super::notify::notify;
 use super::output::{self, duration};
-use super::session::{BuildArgs, RecipeArgs, Session};
-use super::table::print_rows;
+use super::session::{BuildArgs, RecipeArgs, Session, parse_time};
+use super::{dry_run, interrupt};
 use crate::build::{Report, Totals};
-use crate::model::{Digest, Graph, Key, NodeId, Tree};
+use crate::model::{Digest, Graph, Key, Tree};
 use crate::recipe::Target;
 
 #[derive(clap::Args)]
@@ -29,7 +29,10 @@ pub struct Args {
     build: BuildArgs,
     #[command(flatten)]
     push: LiveArgs,
-    /// Only say what would be built
+    /// Stop after this long (5h30m), finish uploading, and exit with status 75
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    deadline: Option<Duration>,
+    /// Only say what would be built, and what that took last time
     #[arg(short = 'n', long)]
     dry_run: bool,
     /// Print the result as JSON
@@ -41,18 +44,16 @@ pub struct Args {
     /// Make no link, so that gc may take the outputs
     #[arg(long, conflicts_with = "out_link")]
     no_link: bool,
-    /// Run this shell command at start, success and failure, with a JSON event on its standard input
+    /// Run this shell command at start, success, failure and the deadline, with a JSON event on its standard input
     #[arg(long, value_name = "COMMAND")]
     notify: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Summary {
+pub struct Summary {
     targets: Vec<TargetSummary>,
     #[serde(flatten)]
     totals: Totals,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    would_build: Option<Vec<WouldBuild>>,
 }
 
 /// Only a dry run leaves the digest and the path open.
@@ -64,29 +65,25 @@ struct TargetSummary {
     path: Option<String>,
 }
 
-#[derive(Serialize)]
-struct WouldBuild {
-    name: String,
-    key: Option<Key>,
-    estimate_ms: Option<u64>,
-    reasons: Vec<String>,
-}
-
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    if let Some(deadline) = args.deadline {
+        interrupt::cancel_after(deadline, context.cancel.clone());
+    }
     let (graph, targets) = args.recipe.targets(&args.targets)?;
     let mut session = Session::open(context, &args.build)?;
     let push = LivePush::open(&args.push, context, &mut session)?;
     if args.dry_run {
-        return dry_run(&args, &session, &graph, &targets);
+        return dry_run::show(&session, &graph, &targets, args.json);
     }
     let (hook, started) = (args.notify.as_deref(), Instant::now());
     notify(hook, &json!({"event": "start", "targets": args.targets}));
     let result = build(&args, &session, push.as_ref(), &graph, &targets);
     let seconds = started.elapsed().as_secs();
     let summary = result.inspect_err(|error| {
+        let event = if interrupt::is_past_deadline() { "deadline" } else { "failure" };
         notify(
             hook,
-            &json!({"event": "failure", "targets": args.targets, "seconds": seconds, "error": format!("{error:#}")}),
+            &json!({"event": event, "targets": args.targets, "seconds": seconds, "error": format!("{error:#}")}),
         );
     })?;
     notify(hook, &json!({"event": "success", "targets": args.targets, "seconds": seconds, "result": summary}));
@@ -130,7 +127,7 @@ fn build(
     Ok(summarise(session, graph, targets, &report))
 }
 
-fn summarise(session: &Session, graph: &Graph, targets: &[Target], report: &Report) -> Summary {
+pub fn summarise(session: &Session, graph: &Graph, targets: &[Target], report: &Report) -> Summary {
     let targets = targets.iter().map(|target| {
         let output = report.resolved.get(&target.node).map(|resolved| &resolved.output);
         TargetSummary {
@@ -140,38 +137,5 @@ fn summarise(session: &Session, graph: &Graph, targets: &[Target], report: &Repo
             path: output.map(|tree| session.store.output_path(tree).display().to_string()),
         }
     });
-    Summary { targets: targets.collect(), totals: report.totals(), would_build: None }
-}
-
-fn dry_run(args: &Args, session: &Session, graph: &Graph, targets: &[Target]) -> Result<ExitCode> {
-    let nodes: Vec<NodeId> = targets.iter().map(|target| target.node).collect();
-    let report = session.plan(graph, &nodes)?;
-    let named = targets.iter().map(|target| (target.name.as_str(), target.node));
-    let mut reasons = crate::audit::diff::reasons(&session.store, graph, named, &report)?;
-    let mut would_build = Vec::new();
-    for planned in report.planned.iter().filter(|planned| graph[planned.node].is_script()) {
-        let name = graph[planned.node].name.clone();
-        let estimate = session.store.latest_attempt(&name)?.and_then(|attempt| attempt.duration);
-        let key = planned.derivation.as_ref().map(|derivation| derivation.key());
-        let reasons = reasons.remove(&planned.node).unwrap_or_default();
-        would_build.push(WouldBuild { name, key, estimate_ms: estimate.map(|time| time.as_millis() as u64), reasons });
-    }
-    if args.json {
-        output::json(&Summary { would_build: Some(would_build), ..summarise(session, graph, targets, &report) })?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let is_download =
-        |node: NodeId| graph[node].derivation().is_some_and(|derivation| derivation.operation.is_download());
-    match report.planned.iter().filter(|planned| is_download(planned.node)).count() {
-        0 if would_build.is_empty() => out!("nothing to build"),
-        0 => {}
-        1 => out!("would download 1 file"),
-        count => out!("would download {count} files"),
-    }
-    for WouldBuild { name, estimate_ms, reasons, .. } in would_build {
-        let estimate = estimate_ms.map(|ms| format!(" (last time {})", duration(Duration::from_millis(ms))));
-        out!("would build {name}{}", estimate.unwrap_or_default());
-        print_rows(&Vec::from_iter(reasons.into_iter().map(|reason| (String::new(), reason))))?;
-    }
-    Ok(ExitCode::SUCCESS)
+    Summary { targets: targets.collect(), totals: report.totals() }
 }

@@ -1,8 +1,6 @@
 //! `cairn bundle`
 
-use std::fs::Permissions;
-use std::io::{BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,6 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::context::Context;
 use super::session::{BuildArgs, RecipeArgs, Session};
+use super::write_file::write_whole;
 use crate::audit::{Finder, export, release, source_bundle};
 use crate::model::Fault;
 
@@ -66,17 +65,8 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The file appears whole or not at all.
 fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let write = || -> Result<()> {
-        let mut builder = tempfile::Builder::new();
-        let file = builder.permissions(Permissions::from_mode(0o666)).tempfile_in(path.with_file_name("."))?;
-        let mut buffered = BufWriter::new(file.as_file());
-        fill(&mut buffered)?;
-        buffered.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))?;
+    write_whole(path, fill)?;
     out!("{}", path.display());
     Ok(())
 }

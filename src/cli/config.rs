@@ -1,5 +1,6 @@
 //! The config file: settings of a machine, which no recipe should hold.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -8,8 +9,9 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::model::{Fault, Origin, PublicKey};
+use crate::remote::Access;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     pub mirrors: Vec<String>,
@@ -17,6 +19,8 @@ pub struct Config {
     pub trust: Vec<PublicKey>,
     pub min_signers: Option<NonZeroUsize>,
     pub signing_key: Option<PathBuf>,
+    /// By URL, so that a token reaches no other service than its own.
+    pub remotes: BTreeMap<String, Access>,
 }
 
 impl Config {
@@ -46,7 +50,11 @@ impl Config {
             (Ok(below), Some(home)) => home.join(below),
             _ => folder.join(path),
         };
-        self.signing_key = self.signing_key.as_deref().map(anchored);
+        let tls_files =
+            self.remotes.values_mut().flat_map(|access| [&mut access.ca, &mut access.certificate, &mut access.key]);
+        for path in tls_files.chain([&mut self.signing_key]).flatten() {
+            *path = anchored(path);
+        }
         for cache in self.caches.iter_mut().filter(|cache| crate::cache::is_folder(cache)) {
             *cache = anchored(Path::new(cache)).display().to_string();
         }

@@ -8,11 +8,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::context::Context;
+use super::interrupt;
 use super::push::{open_destination, provenance, push, summary};
 use super::session::Session;
 use crate::build::{Event, Report};
 use crate::cache::{Destination, PushOptions};
-use crate::model::Graph;
+use crate::model::{Cancel, Graph};
 use crate::recipe::Target;
 
 #[derive(clap::Args)]
@@ -31,8 +32,12 @@ pub struct LiveArgs {
 /// How often the steps of running derivations are uploaded.
 const STEPS_INTERVAL: Duration = Duration::from_secs(20);
 
-/// `None` when the build is over.
-type Message = Option<Event>;
+enum Message {
+    Event(Event),
+    /// Dropped once all that came before it has been tried.
+    Flush(Sender<()>),
+    Over,
+}
 
 /// A push that keeps pace with a build.
 pub struct LivePush {
@@ -49,44 +54,65 @@ impl LivePush {
         let (sender, receiver) = channel();
         let finished = sender.clone();
         session.observe(move |event| {
-            if matches!(event, Event::Built { .. } | Event::StepsBegan { .. }) {
-                let _ = finished.send(Some(event.clone()));
+            let (flushed, wait) = channel();
+            let message = match event {
+                Event::Built { .. } | Event::StepsBegan { .. } => Message::Event(event.clone()),
+                Event::Evicting => Message::Flush(flushed),
+                _ => return,
+            };
+            let is_flush = matches!(message, Message::Flush(_));
+            if finished.send(message).is_ok() && is_flush {
+                let _ = wait.recv();
             }
         });
         Ok(Some(Self { destination, sender, receiver: receiver.into() }))
     }
 
-    /// Runs `build`. What it finished is uploaded even if it fails.
-    pub fn during<T>(&self, session: &Session, build: impl FnOnce() -> T) -> T {
+    /// Runs `build`. What it finished is uploaded even if it fails or is stopped, except by Ctrl-C.
+    pub fn during<T>(&self, session: &Session, build: impl FnOnce() -> Result<T>) -> Result<T> {
+        let uploading = interrupt::Uploading::begin();
         std::thread::scope(|scope| {
-            scope.spawn(|| self.keep_pace(session));
+            let pusher = scope.spawn(|| self.keep_pace(session, uploading.cancel()));
             let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(build));
-            let _ = self.sender.send(None);
-            result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            let _ = self.sender.send(Message::Over);
+            let pushed = pusher.join();
+            match (result, pushed) {
+                (Err(panic), _) | (_, Err(panic)) => std::panic::resume_unwind(panic),
+                // The next job would find less than this one's exit status promises.
+                (Ok(Err(_)), Ok(Err(error))) if session.cancel.is_set() && !uploading.cancel().is_set() => {
+                    interrupt::mark_upload_failed();
+                    Err(error)
+                }
+                (Ok(result), _) => result,
+            }
         })
     }
 
-    fn keep_pace(&self, session: &Session) {
-        let receiver = self.receiver.lock().unwrap();
-        let (mut stages, mut stepping, mut has_warned, mut is_over) = (Vec::new(), Vec::new(), false, false);
-        while !is_over {
+    /// Gives the outcome of the last upload, which takes along whatever failed before.
+    fn keep_pace(&self, session: &Session, cancel: &Cancel) -> Result<()> {
+        let (receiver, store) = (self.receiver.lock().unwrap(), &session.store);
+        let (mut stages, mut stepping, mut has_warned) = (Vec::new(), Vec::new(), false);
+        loop {
+            let (mut flushes, mut is_over) = (Vec::new(), false);
             for message in receiver.recv_timeout(STEPS_INTERVAL).into_iter().chain(receiver.try_iter()) {
                 match message {
-                    Some(Event::Built { name, receipt }) => stages.push((name, receipt)),
-                    Some(Event::StepsBegan { name, key }) => stepping.push((name, key)),
-                    _ => is_over = true,
+                    Message::Event(Event::Built { name, receipt }) => stages.push((name, receipt)),
+                    Message::Event(Event::StepsBegan { name, key }) => stepping.push((name, key)),
+                    Message::Event(_) => {}
+                    Message::Flush(flushed) => flushes.push(flushed),
+                    Message::Over => is_over = true,
                 }
             }
-            let Session { store, cancel, .. } = session;
-            let upload = || {
-                self.destination.push_stages(store, &stages, cancel)?;
+            let uploaded = self.destination.push_stages(store, &stages, cancel).and_then(|()| {
                 stepping.iter().try_for_each(|(name, key)| self.destination.push_steps(store, name, *key, cancel))
-            };
-            // A failure leaves everything waiting, to be tried again.
-            match upload() {
+            });
+            match &uploaded {
                 Ok(()) => stages.drain(..).for_each(|(_, done)| stepping.retain(|(_, key)| *key != done.key)),
                 Err(_) if cancel.is_set() || std::mem::replace(&mut has_warned, true) => {}
                 Err(error) => session.warn(format!("{error:#}")),
+            }
+            if is_over {
+                return uploaded;
             }
         }
     }

@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
 }
 
 /// Exact bytes into a pipe or file; on a terminal, only text.
-fn print(log: impl Read) -> Result<()> {
+pub fn print(log: impl Read) -> Result<()> {
     let mut log = io::BufReader::with_capacity(1 << 20, log);
     if !io::stdout().is_terminal() {
         io::copy(&mut log, &mut io::stdout().lock())?;

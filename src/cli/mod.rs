@@ -4,6 +4,7 @@
 mod output;
 
 mod add;
+mod apt;
 mod build;
 mod bundle;
 mod caches;
@@ -12,7 +13,9 @@ mod config;
 mod context;
 mod diff;
 mod doctor;
+mod dry_run;
 mod gc;
+mod init;
 mod install;
 mod interrupt;
 mod key;
@@ -27,6 +30,8 @@ mod progress;
 mod push;
 mod question;
 mod rebuild;
+mod remote;
+mod run;
 mod serve;
 mod session;
 mod shell;
@@ -35,6 +40,7 @@ mod stage;
 mod table;
 mod verify;
 mod why;
+mod write_file;
 
 use std::process::ExitCode;
 
@@ -57,6 +63,10 @@ pub struct Cli {
 enum Command {
     /// Build targets, print their paths and link ./result
     Build(build::Args),
+    /// Run a target's script again and again, keeping nothing, and time it
+    Run(run::Args),
+    /// Start a toolchain's own repository: build.star, cairn.lock and patches/
+    Init(init::Args),
     /// Show the derivations behind a target
     Show(show::Args),
     /// List targets and their options
@@ -95,17 +105,24 @@ enum Command {
     Doctor,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// What a remote action runs
+    #[command(name = crate::remote::WORKER_COMMAND, hide = true)]
+    Worker { piece_size: u64 },
 }
 
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let result = Context::new(global).and_then(|context| run(command, &context));
-    interrupt::exit_status().unwrap_or_else(|| result.unwrap_or_else(|error| output::report_error(&error)))
+    interrupt::exit_status(result.is_ok())
+        .unwrap_or_else(|| result.unwrap_or_else(|error| output::report_error(&error)))
 }
 
 fn run(command: Command, context: &Context) -> Result<ExitCode> {
     match command {
         Command::Build(args) => build::run(args, context),
+        Command::Run(args) => run::run(args, context),
+        Command::Init(args) => init::run(args, context),
+        Command::Worker { piece_size } => remote::work(piece_size, context),
         Command::Show(args) => show::run(args),
         Command::List(args) => list::run(args),
         Command::Lock(args) => lock::run(args, context),

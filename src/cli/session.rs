@@ -4,11 +4,13 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::Result;
+use bytesize::ByteSize;
 
 use super::context::Context;
 use super::memory_watch::MemoryWatch;
 use super::output;
 use super::progress::Progress;
+use super::remote::RemoteArgs;
 use crate::build::{Builder, Event, Report, Settings};
 use crate::cache::Caches;
 use crate::model::{Cancel, Graph, NodeId};
@@ -17,24 +19,33 @@ use crate::sandbox::Backend;
 use crate::source::Mirrors;
 use crate::store::Store;
 
+/// Starlark's compiler recurses as deep as an expression nests. With this much, the limit on memory comes first.
+const RECIPE_STACK: usize = 2 << 30;
+
 #[derive(clap::Args, Default)]
 pub struct RecipeArgs {
     /// Set an option of the recipe
     #[arg(short = 'D', long = "define", value_name = "NAME=VALUE", value_parser = parse_define)]
-    defines: Vec<(String, String)>,
+    pub defines: Vec<(String, String)>,
 }
 
-fn parse_define(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_define(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }
 
 impl RecipeArgs {
     /// The graph of the recipes that `read` asks for, and what it gives.
-    pub fn evaluate<T>(&self, read: impl FnOnce(&mut Recipes) -> Result<T>) -> Result<(Graph, T)> {
+    pub fn evaluate<T: Send>(&self, read: impl FnOnce(&mut Recipes) -> Result<T> + Send) -> Result<(Graph, T)> {
         let _watch = MemoryWatch::start();
-        let mut recipes = Recipes::new(self.defines.iter().cloned().collect());
-        let found = read(&mut recipes)?;
-        Ok((recipes.finish()?, found))
+        let evaluate = || {
+            let mut recipes = Recipes::new(self.defines.iter().cloned().collect());
+            let found = read(&mut recipes)?;
+            Ok((recipes.finish()?, found))
+        };
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(RECIPE_STACK).spawn_scoped(scope, evaluate)?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     pub fn targets(&self, names: &[String]) -> Result<(Graph, Vec<Target>)> {
@@ -64,6 +75,11 @@ pub struct BuildArgs {
     /// Show what scripts print, as they do
     #[arg(short, long)]
     verbose: bool,
+    /// Between stages, evict what the build no longer needs, to keep the store within this size (12G)
+    #[arg(long, value_name = "SIZE")]
+    max_disk: Option<ByteSize>,
+    #[command(flatten)]
+    remote: RemoteArgs,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -107,6 +123,8 @@ impl Session {
             use_steps: true,
             run_again: false,
             reverse_listings: false,
+            remote: args.remote.open(context)?,
+            max_disk: args.max_disk.map(|size| size.as_u64()),
         };
         Ok(Self {
             store: context.open_store()?,

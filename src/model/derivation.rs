@@ -10,6 +10,11 @@ use super::{Digest, Key, Sha256, Tree};
 /// The version of the world that scripts and steps see.
 pub const CONTRACT_VERSION: u32 = 1;
 
+/// The platform of the scripts that this cairn can run.
+pub fn this_platform() -> String {
+    format!("{}-linux", std::env::consts::ARCH)
+}
+
 /// The names that operations give their inputs.
 pub mod input {
     /// A script's root tree. No named input can be called this.

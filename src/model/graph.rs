@@ -50,7 +50,7 @@ pub enum Literal {
 }
 
 /// What a script may use. None of it is in the key.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Limits {
     pub cores: Option<usize>,
     pub memory: Option<u64>,

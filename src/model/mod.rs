@@ -15,7 +15,7 @@ mod tree;
 
 pub use bundle::{Bundle, Contents};
 pub use cancel::Cancel;
-pub use derivation::{CONTRACT_VERSION, Derivation, Difference, Operation, Pin, Script, input};
+pub use derivation::{CONTRACT_VERSION, Derivation, Difference, Operation, Pin, Script, input, this_platform};
 pub use digest::{Digest, Key, PublicKey, Sha256};
 pub use fault::{Fault, Location, closest};
 pub use graph::{Graph, Limits, Literal, Node, NodeId, Work};

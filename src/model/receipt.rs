@@ -87,4 +87,7 @@ pub struct Usage {
     pub jobs: u64,
     /// Bytes resident in the largest process.
     pub peak_memory: u64,
+    /// Bytes of the inputs as laid out, and of all that the script left. Zero if it was not measured.
+    #[serde(default)]
+    pub disk: u64,
 }

@@ -13,7 +13,7 @@ use starlark::values::{UnpackValue, Value};
 
 use super::state::{add, derived, name_of};
 use super::value::TreeValue;
-use crate::model::{Fault, Limits, Name, Node, Operation, Script, TreePath, input};
+use crate::model::{Fault, Limits, Name, Node, Operation, Script, TreePath, input, this_platform};
 
 const MAX_NAME_LENGTH: usize = 200;
 
@@ -50,7 +50,7 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         let script = Script {
             text: script.to_owned(),
             env: environment(env.entries)?,
-            platform: format!("{}-linux", std::env::consts::ARCH),
+            platform: this_platform(),
             fixed_addresses,
             reproducible,
         };

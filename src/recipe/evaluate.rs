@@ -1,67 +1,74 @@
 //! Running a recipe file and those that it loads.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use starlark::environment::{FrozenModule, Globals, GlobalsBuilder, LibraryExtension, Module};
+use starlark::environment::{FrozenModule, GlobalsBuilder, LibraryExtension, Module};
 use starlark::eval::{Evaluator, FileLoader};
 use starlark::syntax::{AstModule, Dialect};
 use starlark::values::FrozenHeapName;
 
 use super::files::RecipeFile;
+use super::include::Setting;
 use super::state::{Nodes, State};
 use super::value::TreeValue;
-use super::{Recipe, derivation, errors, options, sources};
-use crate::model::Fault;
+use super::{Recipe, derivation, errors, include, options, sources};
+use crate::model::{Fault, NodeId};
 
 /// Calls and loop turns in one file: a few seconds' worth, and far more than any real recipe takes.
 const MAX_TICKS: u64 = 50_000_000;
 const MAX_HEAP: usize = 256 << 20;
 
-struct Evaluation {
-    state: State,
-    globals: Globals,
-    loaded: RefCell<HashMap<RecipeFile, FrozenModule>>,
-    loading: RefCell<Vec<RecipeFile>>,
-}
-
 pub(super) fn evaluate(file: &RecipeFile, nodes: &mut Nodes, defines: &BTreeMap<String, String>) -> Result<Recipe> {
     use LibraryExtension::{Filter, Json, Map, Partial, SetType, StructType};
-    let evaluation = Evaluation {
-        state: State {
-            file: file.clone(),
-            defines: defines.clone(),
-            nodes: RefCell::new(std::mem::take(nodes)),
-            options: RefCell::default(),
-            requests: RefCell::default(),
-            locks: OnceCell::new(),
-        },
+    let state = State {
+        file: file.clone(),
+        defines: defines.clone(),
+        nodes: RefCell::new(std::mem::take(nodes)),
+        options: RefCell::default(),
+        requests: RefCell::default(),
+        locks: OnceCell::new(),
+        pinned_by: RefCell::default(),
+        settings: RefCell::default(),
+        included: RefCell::default(),
         globals: GlobalsBuilder::extended_by(&[StructType, Map, Filter, Partial, Json, SetType])
             .with(derivation::functions)
             .with(sources::functions)
             .with(options::functions)
+            .with(include::functions)
             .build(),
         loaded: RefCell::default(),
         loading: RefCell::default(),
     };
-    let module = evaluation.load(file);
-    *nodes = evaluation.state.nodes.into_inner();
-    let module = module?;
+    let module = state.load(file);
+    *nodes = state.nodes.into_inner();
+    let mut targets = state.included.into_inner();
+    targets.extend(targets_of(&module?));
+    let pinned_by = state.pinned_by.into_inner();
+    let followed = state.settings.into_inner().into_iter().filter_map(|(name, setting)| match setting {
+        Setting::Tree(tree) => Some((name, pinned_by.get(&tree.id())?.clone())),
+        Setting::Plain(..) => None,
+    });
+    Ok(Recipe {
+        file: file.clone(),
+        targets,
+        options: state.options.into_inner(),
+        requests: state.requests.into_inner(),
+        followed: followed.collect(),
+    })
+}
+
+pub(super) fn targets_of(module: &FrozenModule) -> BTreeMap<String, NodeId> {
     let targets = module.names().filter_map(|name| {
         let value = module.get(name.as_str()).ok()?;
         Some((name.as_str().to_owned(), TreeValue::from_value(value.value())?.id()))
     });
-    Ok(Recipe {
-        file: file.clone(),
-        targets: targets.collect(),
-        options: evaluation.state.options.into_inner(),
-        requests: evaluation.state.requests.into_inner(),
-    })
+    targets.collect()
 }
 
-impl Evaluation {
-    fn load(&self, file: &RecipeFile) -> Result<FrozenModule> {
+impl State {
+    pub fn load(&self, file: &RecipeFile) -> Result<FrozenModule> {
         let identity = file.identity();
         if let Some(module) = self.loaded.borrow().get(&identity) {
             return Ok(module.clone());
@@ -86,10 +93,10 @@ impl Evaluation {
             ..Dialect::Standard
         };
         let ast = AstModule::parse(&file.to_string(), text, &dialect)?;
-        let loader = Loader { evaluation: self, from: file };
+        let loader = Loader { state: self, from: file };
         Module::with_temp_heap(|module| {
             let mut eval = Evaluator::new(&module);
-            eval.extra = Some(&self.state);
+            eval.extra = Some(self);
             eval.set_loader(&loader);
             eval.set_max_tick_count(MAX_TICKS)?;
             eval.set_max_heap_size(MAX_HEAP)?;
@@ -101,12 +108,12 @@ impl Evaluation {
 }
 
 struct Loader<'a> {
-    evaluation: &'a Evaluation,
+    state: &'a State,
     from: &'a RecipeFile,
 }
 
 impl FileLoader for Loader<'_> {
     fn load(&self, path: &str) -> starlark::Result<FrozenModule> {
-        self.evaluation.load(&self.from.sibling(path)).map_err(starlark::Error::new_other)
+        self.state.load(&self.from.sibling(path)).map_err(starlark::Error::new_other)
     }
 }

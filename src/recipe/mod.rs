@@ -4,6 +4,7 @@ mod derivation;
 mod errors;
 mod evaluate;
 mod files;
+mod include;
 mod options;
 mod sources;
 #[allow(unsafe_code, reason = "Starlark derives an unsafe marker trait for every type that it holds")]
@@ -13,13 +14,13 @@ mod targets;
 mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 pub use files::{LOCK_FILE, RecipeFile, built_in_lock, read_lock};
 pub use options::{OptionKind, RecipeOption};
-pub use targets::Target;
+pub use targets::{DEFAULT_RECIPE, Target};
 
 use crate::model::{Fault, Graph, NodeId};
 use crate::source::Request;
@@ -32,13 +33,15 @@ pub struct Recipe {
     pub options: BTreeMap<String, RecipeOption>,
     /// The pins that it needs, whether or not a lock file has them.
     pub requests: BTreeSet<Request>,
+    /// The pin behind each option that `include` set to a pinned source.
+    pub followed: BTreeMap<String, Request>,
 }
 
 /// Evaluates recipes into one graph, in which what they have in common appears once.
 pub struct Recipes {
     nodes: state::Nodes,
     defines: BTreeMap<String, String>,
-    evaluated: Vec<Rc<Recipe>>,
+    evaluated: Vec<Arc<Recipe>>,
 }
 
 impl Recipes {
@@ -47,11 +50,11 @@ impl Recipes {
         Self { nodes: state::Nodes::default(), defines, evaluated: Vec::new() }
     }
 
-    pub fn recipe(&mut self, file: &RecipeFile) -> Result<Rc<Recipe>> {
+    pub fn recipe(&mut self, file: &RecipeFile) -> Result<Arc<Recipe>> {
         if let Some(known) = self.evaluated.iter().find(|recipe| recipe.file == *file) {
             return Ok(known.clone());
         }
-        let recipe = Rc::new(evaluate::evaluate(file, &mut self.nodes, &self.defines)?);
+        let recipe = Arc::new(evaluate::evaluate(file, &mut self.nodes, &self.defines)?);
         self.evaluated.push(recipe.clone());
         Ok(recipe)
     }

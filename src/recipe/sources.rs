@@ -75,16 +75,16 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator,
     ) -> anyhow::Result<TreeValue> {
         let shown = Origin::public_url(url);
-        let commit = match (commit.into_option(), follow.into_option()) {
-            (Some(commit), None) => Some(full_commit(commit)?),
+        let (commit, request) = match (commit.into_option(), follow.into_option()) {
+            (Some(commit), None) => (Some(full_commit(commit)?), None),
             (None, Some(reference)) => {
                 let request = Request::GitRef { url: url.to_owned(), reference: reference.to_owned() };
-                State::of(eval).pin(request, |lock| Ok(lock.git_ref(url, reference)))?
+                (State::of(eval).pin(request.clone(), |lock| Ok(lock.git_ref(url, reference)))?, Some(request))
             }
             _ => bail!("give either `commit`, or a branch or tag to `follow`"),
         };
-        let Some(commit) = commit else { return unpinned(eval, &shown) };
-        checked_out(eval, url, commit)
+        let tree = commit.map_or_else(|| unpinned(eval, &shown), |commit| checked_out(eval, url, commit))?;
+        Ok(State::of(eval).note_pinned(tree, request))
     }
 
     fn debian(
@@ -114,10 +114,11 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator,
     ) -> anyhow::Result<TreeValue> {
         let request = Request::SourcePackage { suite: suite.to_owned(), name: name.to_owned() };
-        match State::of(eval).pin(request, |lock| lock.source_package(suite, name, part))? {
-            Some(pinned) => unpacked(eval, debian_file(eval, pinned)?),
-            None => unpinned(eval, &format!("the Debian source package {name}")),
-        }
+        let tree = match State::of(eval).pin(request.clone(), |lock| lock.source_package(suite, name, part))? {
+            Some(pinned) => unpacked(eval, debian_file(eval, pinned)?)?,
+            None => unpinned(eval, &format!("the Debian source package {name}"))?,
+        };
+        Ok(State::of(eval).note_pinned(tree, Some(request)))
     }
 }
 

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 use starlark::codemap::FileSpan;
+use starlark::environment::{FrozenModule, Globals};
 use starlark::eval::Evaluator;
 use starlark::values::ProvidesStaticType;
 
 use super::files::{self, BUILT_IN, RecipeFile};
+use super::include::Setting;
 use super::options::RecipeOption;
 use super::value::TreeValue;
 use crate::model::{Derivation, Graph, Limits, Location, Node, NodeId, Operation, Origin, Work};
@@ -39,11 +41,24 @@ pub(super) struct State {
     pub requests: RefCell<BTreeSet<Request>>,
     /// The recipe's own, then the built-in one. Read on first use.
     pub locks: OnceCell<[LockFile; 2]>,
+    /// The request that each followed source was pinned by.
+    pub pinned_by: RefCell<HashMap<NodeId, Request>>,
+    pub settings: RefCell<BTreeMap<String, Setting>>,
+    /// The targets of included recipes.
+    pub included: RefCell<BTreeMap<String, NodeId>>,
+    pub globals: Globals,
+    pub loaded: RefCell<HashMap<RecipeFile, FrozenModule>>,
+    pub loading: RefCell<Vec<RecipeFile>>,
 }
 
 impl State {
     pub fn of<'a>(eval: &Evaluator<'_, 'a, '_>) -> &'a Self {
         eval.extra.and_then(|extra| extra.downcast_ref()).expect("every evaluator is given the state")
+    }
+
+    pub fn note_pinned(&self, tree: TreeValue, request: Option<Request>) -> TreeValue {
+        self.pinned_by.borrow_mut().extend(request.map(|request| (tree.id(), request)));
+        tree
     }
 
     /// Notes that the recipe needs `request`, and looks it up with `find`.

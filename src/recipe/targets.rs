@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{Recipe, RecipeFile, Recipes};
 use crate::model::{Fault, Node, NodeId, Origin, Work};
 
-const DEFAULT_RECIPE: &str = "build.star";
+pub const DEFAULT_RECIPE: &str = "build.star";
 
 #[derive(Clone, Debug)]
 pub struct Target {

@@ -5,12 +5,13 @@ use std::fmt;
 use allocative::Allocative;
 use starlark::environment::{Methods, MethodsBuilder};
 use starlark::eval::Evaluator;
+use starlark::values::none::NoneOr;
 use starlark::values::{
     NoSerialize, ProvidesStaticType, StarlarkPagablePanic, StarlarkValue, Value, ValueLike, starlark_value,
 };
 use starlark::{starlark_module, starlark_simple_value};
 
-use super::state::{add, derived, name_of};
+use super::state::{State, add, derived, name_of};
 use crate::model::{NodeId, Operation, TreePath, input};
 
 #[derive(Clone, Copy, Debug, PartialEq, ProvidesStaticType, NoSerialize, StarlarkPagablePanic, Allocative)]
@@ -63,5 +64,16 @@ fn methods(builder: &mut MethodsBuilder) {
         let path = TreePath::parse(path)?.to_string();
         let name = format!("{}/{path}", name_of(eval, *this));
         add(eval, derived(name, Operation::Select { path, optional }, [(input::SOURCE.to_owned(), *this)]))
+    }
+
+    fn commit(this: &TreeValue, eval: &mut Evaluator) -> anyhow::Result<NoneOr<String>> {
+        let (graph, mut id) = (&State::of(eval).nodes.borrow().graph, this.id());
+        loop {
+            match graph[id].derivation().map(|derivation| (&derivation.operation, &derivation.inputs)) {
+                Some((Operation::Git { commit }, _)) => return Ok(NoneOr::Other(commit.clone())),
+                Some((Operation::Patch { .. } | Operation::Select { .. }, inputs)) => id = inputs[input::SOURCE],
+                _ => return Ok(NoneOr::None),
+            }
+        }
     }
 }

@@ -38,6 +38,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use self::launch::Launch;
 pub use self::launch::{Process, prepare_scratch};
@@ -55,7 +56,7 @@ pub struct Mount {
     pub layers: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Backend {
     /// Unprivileged namespaces, with Landlock on top
     Namespaces,
@@ -96,7 +97,7 @@ pub struct Job {
     pub reverse_listings: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Code(i32),
     Signal(i32),

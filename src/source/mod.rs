@@ -10,9 +10,10 @@ mod lock;
 mod patch;
 mod program;
 
-pub use debian::Mirrors;
+pub use debian::{AptLender, Mirrors};
 pub use lock::{LockFile, PinnedFile, Relocked, Request, Update};
 pub use patch::{PatchInput, Patched};
+pub use program::Finished;
 
 use crate::model::Cancel;
 use crate::store::Store;
@@ -25,4 +26,10 @@ pub struct Sources<'a> {
     pub cancel: &'a Cancel,
     /// Told the bytes done so far, and their total if it is known.
     pub progress: &'a (dyn Fn(u64, Option<u64>) + Sync),
+}
+
+impl<'a> Sources<'a> {
+    pub fn without_progress(store: &'a Store, mirrors: &'a Mirrors, cancel: &'a Cancel) -> Self {
+        Self { store, mirrors, cancel, progress: &|_, _| () }
+    }
 }

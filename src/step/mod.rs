@@ -56,7 +56,7 @@ pub struct Setup<'a> {
     pub use_records: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Summary {
     pub counts: StepCounts,
     /// The other builders whose records were replayed.

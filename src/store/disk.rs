@@ -14,6 +14,10 @@ impl Scratch {
     pub fn path(&self) -> &Path {
         &self.0
     }
+
+    pub fn disk_usage(&self) -> u64 {
+        disk_usage(&self.0)
+    }
 }
 
 impl Drop for Scratch {

@@ -9,6 +9,7 @@ use nix::fcntl::posix_fallocate;
 use serde::Serialize;
 
 use super::blobs::BlobInfo;
+use super::lease::Leases;
 use super::{INDEX, Store, disk};
 use crate::model::{Digest, Fault, Tree};
 
@@ -106,7 +107,21 @@ impl Store {
 
     fn collect(&self, policy: &GcPolicy) -> Result<GcReport> {
         let _alone = self.lock_for_gc()?;
+        self.collect_alone(self.read_leases()?, &[], policy)
+    }
+
+    /// Collects in the middle of a build. From now on this `Store` holds only what it has of `needed`,
+    /// and the copies laid out from that stay only for `next`. No other thread may rely on what was held.
+    pub fn evict(&self, needed: &[&Tree], next: &[&Tree], policy: &GcPolicy) -> Result<GcReport> {
+        let _alone = self.lock_for_gc()?;
+        self.release_all()?;
+        self.add_to_lease(next.iter().filter_map(|tree| tree.blob()))?;
         let leases = self.read_leases()?;
+        self.add_to_lease(needed.iter().filter_map(|tree| tree.blob()))?;
+        self.collect_alone(leases, needed, policy)
+    }
+
+    fn collect_alone(&self, leases: Leases, needed: &[&Tree], policy: &GcPolicy) -> Result<GcReport> {
         let links = self.links()?;
         let linked: HashSet<Digest> = links.iter().filter_map(|(_, output)| *output).collect();
 
@@ -114,6 +129,7 @@ impl Store {
         blobs.sort_unstable_by_key(|blob| blob.digest);
         let mut marks = Marks { store: self, live: vec![false; blobs.len()], blobs, bytes: 0 };
         leases.held.iter().chain(&linked).try_for_each(|&digest| marks.keep(digest))?;
+        needed.iter().filter_map(|tree| tree.blob()).try_for_each(|digest| marks.keep(digest))?;
         self.mark_records(&mut marks, &linked, policy)?;
         self.mark_within_limits(&mut marks, policy)?;
         let stale_steps = self.mark_steps(&mut marks, policy)?;

@@ -61,6 +61,17 @@ impl Store {
         }
     }
 
+    /// About the bytes that [`Self::lay_out`] takes.
+    pub fn laid_out_size(&self, tree: &Tree) -> Result<u64> {
+        const BLOCK: u64 = 4096;
+        let mut total = 0;
+        self.walk(tree, |_, entry| {
+            total += if let Tree::File { size, .. } = entry { size.next_multiple_of(BLOCK) } else { BLOCK };
+            Ok(true)
+        })?;
+        Ok(total)
+    }
+
     /// Whether `path` still looks as [`Self::lay_out`] left it. Any ordinary edit moves a time.
     pub(super) fn looks_untouched(&self, tree: &Tree, path: &Path) -> Result<bool> {
         let mut untouched = true;

@@ -63,6 +63,15 @@ impl Store {
         })
     }
 
+    /// The caller holds the gc lock.
+    pub(super) fn release_all(&self) -> Result<()> {
+        self.with_lease(|lease| {
+            lease.held.clear();
+            lease.file.set_len(0)?;
+            Ok(std::io::Seek::rewind(&mut lease.file)?)
+        })
+    }
+
     /// Whether the store has all of `tree`. If so, it stays until this `Store` is dropped.
     pub fn hold(&self, tree: &Tree) -> Result<bool> {
         tree.blob().map_or(Ok(true), |digest| self.hold_blob(digest))

@@ -121,6 +121,11 @@ impl Store {
     pub fn root(&self) -> &Path {
         &self.root
     }
+
+    /// The bytes that the whole store takes up. It visits every file.
+    pub fn disk_usage(&self) -> u64 {
+        disk::disk_usage(&self.root)
+    }
 }
 
 /// gc deletes what it does not know inside the store's folders, so they must never be someone's own.

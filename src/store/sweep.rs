@@ -26,7 +26,9 @@ impl Store {
         let paths = |entries: Vec<(String, PathBuf)>| entries.into_iter().map(|(_, path)| path);
         let this_boot = self.checkouts_of_this_boot()?;
         let mut litter = leases.abandoned.clone();
-        litter.extend(paths(disk::children(&self.root.join(FAILED))?));
+        let mut failures = disk::children(&self.root.join(FAILED))?;
+        failures.retain(|(name, _)| !name.parse().is_ok_and(|key| self.own_failures.lock().unwrap().contains(&key)));
+        litter.extend(paths(failures));
         litter.extend(paths(disk::children(&self.root.join(CHECKOUTS))?).filter(|path| *path != this_boot));
 
         let mut checkouts = checkout::list(&this_boot)?;

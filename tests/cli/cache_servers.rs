@@ -1,24 +1,14 @@
 //! Caches on real servers. `.ci/servers` installs those and runs these tests.
 
-use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::cache::{Running, key, machine};
+use crate::support::cache::{key, machine};
+use crate::support::servers::{free_address, nginx, start};
 use crate::support::{Project, Run, digest, wait_for};
 
 const DUMMY_SECRET: &str = "dummy-secret";
-
-fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
-
-fn start(command: &mut Command, address: &str) -> Running {
-    let server = Running(command.stdout(Stdio::null()).spawn().expect("run .ci/servers, which installs the server"));
-    wait_for("the server", || TcpStream::connect(address).ok());
-    server
-}
 
 /// Pushes from several machines at once with one key, then pulls on another.
 fn round_trip(url: &str, run: &(dyn Fn(&Project, &[&str]) -> Run + Sync)) -> (Project, String) {
@@ -50,17 +40,10 @@ fn round_trip(url: &str, run: &(dyn Fn(&Project, &[&str]) -> Run + Sync)) -> (Pr
 #[ignore = "needs nginx; run .ci/servers"]
 fn nginx_takes_and_serves_a_cache() {
     let (host, address) = (Project::new(), free_address());
-    let temporary =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).concat();
-    let site = "root site; dav_methods PUT; create_full_put_path on; client_max_body_size 300m;";
-    let config = format!(
-        "daemon off; master_process off; pid pid; error_log stderr crit; events {{}}
-         http {{ access_log off; {temporary} server {{ listen {address}; {site} }} }}"
-    );
-    let mut nginx = Command::new("nginx");
-    nginx.args(["-e", "stderr", "-p"]).arg(host.path("")).arg("-c").arg(host.write("nginx.conf", config));
+    let site =
+        format!("listen {address}; root site; dav_methods PUT; create_full_put_path on; client_max_body_size 300m;");
     std::fs::create_dir(host.path("site")).unwrap();
-    let _server = start(&mut nginx, &address);
+    let _server = nginx(&host, &site, &address);
     let (other, trust) = round_trip(&format!("http://{address}/team/cache/"), &|project, args| project.run(args));
 
     // A folder and a web server are one format.

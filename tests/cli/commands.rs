@@ -94,3 +94,20 @@ fn passwords_in_options_are_neither_shown_nor_recorded() {
     let provenance = cairn::store::Store::open(&project.store()).unwrap().latest_provenance("a").unwrap().unwrap();
     assert_eq!(provenance.options["urls"], "https://a.example.org/ https://b.example.org --at=https://c.example.org/");
 }
+
+#[test]
+fn run_repeats_a_script_and_keeps_nothing() {
+    let project = Project::with_recipe(
+        r#"
+data = run("data", "echo built > /out/text")
+bench = run("bench", "sleep 0.1; cat /in/data/text; cairn-step date +%N", inputs = {"data": data})
+broken = run("broken", "echo 'error: no good'; exit 4")
+"#,
+    );
+    let [first, second] = [(), ()].map(|()| project.run(&["run", "bench"]).ok().says("bench took").stdout);
+    assert!(first.starts_with("built\n") && first != second, "{first}");
+    let timed = project.run(&["run", "bench", "--warmup=1", "--repeat=3", "--json"]).ok().json();
+    assert!(timed["runs"].as_array().unwrap().len() == 3 && timed["wall_ms"].as_u64().unwrap() >= 100);
+    assert_eq!(project.build(&["bench"])["built"], 1);
+    project.run(&["run", "broken"]).exits(1).says("exit status 4").says("no good");
+}

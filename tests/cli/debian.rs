@@ -223,3 +223,23 @@ fn a_source_package_has_named_parts_and_its_lock_survives_editors() {
     debian.project.write("cairn.lock", "version = 2\nnovelty = true\n");
     debian.run(&["build", "it"]).exits(2).says("format version 2");
 }
+
+#[test]
+fn a_host_without_apt_gets_the_same_pins_from_debians_apt_in_a_sandbox() {
+    let mut debian = Debian::new();
+    debian.add("tool", "1", "Depends: lib");
+    debian.add("lib", "1", "");
+    debian.upload("bookworm-security", ["lib", "1+fix", ""], "", &[]);
+    debian.publish();
+    debian.lock("debian(['tool'])").ok();
+    let expected = debian.project.read("cairn.lock");
+
+    debian.project.build(&["@cairn//apt.star:apt"]);
+    let without_apt = |more: &[&str]| {
+        let _ = std::fs::remove_file(debian.project.path("cairn.lock"));
+        Run::of(debian.project.command(&[&["lock", "--mirror", &debian.mirror], more].concat()).env("PATH", "/nowhere"))
+    };
+    without_apt(&["--mirror", "keyring=keys.gpg"]).ok();
+    assert_eq!(debian.project.read("cairn.lock"), expected);
+    without_apt(&[]).exits(1).says("NO_PUBKEY");
+}

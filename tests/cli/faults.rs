@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
+use crate::support::cache::key;
 use crate::support::{Project, Run, digest, wait_for};
 
 /// Each `round` has new content, in the index, in a shared pack and in a pack of its own.
@@ -33,21 +34,24 @@ fn kill_9_at_200_moments_loses_nothing() {
     let project = project();
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[1; 32]);
     // How long each command takes unharmed, so that the kills spread over all of it.
-    let mut lengths = [Duration::ZERO; 3];
-    for round in 0..203usize {
+    let mut lengths = [Duration::ZERO; 4];
+    let (publisher, cache) = (self::project(), project.path("cache").display().to_string());
+    publisher.build(&["top", "-D", "round=999", "--push", &cache]);
+    let pull = ["build", "top", "-D", "round=999", "--no-link", "--cache", &cache, "--trust", &key(&publisher)];
+    for round in 0..204usize {
         let define = format!("round={round}");
         project.write("data/other", format!("{round}\n").repeat(50_000));
-        let commands: [&[&str]; 3] = [&["build", "top", "-D", &define], &["add", "data"], &["gc", "--sources"]];
-        let (started, mut child) = (Instant::now(), project.spawn(commands[round % 3]));
-        if round < 3 {
+        let commands: [&[&str]; 4] = [&["build", "top", "-D", &define], &["add", "data"], &pull, &["gc", "--sources"]];
+        let (started, mut child) = (Instant::now(), project.spawn(commands[round % 4]));
+        if round < 4 {
             Run::wait(child).ok();
             lengths[round] = started.elapsed();
             continue;
         }
-        std::thread::sleep(lengths[round % 3].mul_f64(f64::from(random.next_u32()) / f64::from(u32::MAX)));
+        std::thread::sleep(lengths[round % 4].mul_f64(f64::from(random.next_u32()) / f64::from(u32::MAX)));
         child.kill().unwrap();
         child.wait().unwrap();
-        if round % 3 != 1 {
+        if round % 4 != 1 {
             project.run(&["verify"]).ok();
         }
         if round % 12 == 0 {
@@ -59,6 +63,7 @@ fn kill_9_at_200_moments_loses_nothing() {
         digest(&project.build(&["top", "-D", "round=201"])),
         digest(&self::project().build(&["top", "-D", "round=201"]))
     );
+    project.run(&pull).ok().never_says("building");
     project.run(&["gc"]).ok();
     assert_eq!(std::fs::read_dir(project.store().join("leases")).unwrap().count(), 0);
 }

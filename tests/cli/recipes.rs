@@ -176,3 +176,11 @@ fn a_carriage_return_alone_ends_a_comment() {
     project.write("build.star", "# mine\rtext = file('x')\r");
     project.run(&["list"]).ok().says("text");
 }
+
+#[test]
+fn deep_nesting_does_not_overflow_the_stack() {
+    let project = Project::new();
+    project.write("build.star", format!("it = file(str(len({}{})))", "[".repeat(20_000), "]".repeat(20_000)));
+    let run = project.run(&["build", "it"]);
+    assert!(matches!(run.code, Some(0 | 2)), "{run:?}");
+}

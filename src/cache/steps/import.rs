@@ -1,8 +1,6 @@
 //! Finding a record that holds, in the caches. Files are downloaded only once one does.
 
 use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 
@@ -13,6 +11,7 @@ use crate::cache::object::Object;
 use crate::cache::source::Source;
 use crate::cache::trouble::Trouble;
 use crate::model::{Cancel, Digest, PublicKey, Tree};
+use crate::once::OncePerKey;
 use crate::step::Record;
 use crate::store::Store;
 
@@ -20,9 +19,9 @@ use crate::store::Store;
 #[derive(Default)]
 pub struct StepMemory {
     /// For each name and signer, the sets that list each command, newest first.
-    lists: Once<(Digest, PublicKey), HashMap<u64, Vec<Digest>>>,
-    sets: Once<Digest, Option<Imported>>,
-    packed_files: Once<Digest, bool>,
+    lists: OncePerKey<(Digest, PublicKey), HashMap<u64, Vec<Digest>>>,
+    sets: OncePerKey<Digest, Option<Imported>>,
+    packed_files: OncePerKey<Digest, bool>,
 }
 
 /// A set whose records are in the store.
@@ -30,27 +29,6 @@ struct Imported {
     /// Each record's command and id.
     steps: Vec<(Digest, Digest)>,
     packed: Tree,
-}
-
-/// Values that are each made by the first thread to ask, while the others wait.
-struct Once<K, V>(Mutex<HashMap<K, Slot<V>>>);
-
-type Slot<V> = Arc<Mutex<Option<Arc<V>>>>;
-
-impl<K, V> Default for Once<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V> Once<K, V> {
-    fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
-        let slot = self.0.lock().unwrap().entry(key).or_default().clone();
-        match &mut *slot.lock().unwrap() {
-            Some(value) => Ok(value.clone()),
-            empty => Ok(empty.insert(Arc::new(make()?)).clone()),
-        }
-    }
 }
 
 impl Caches {

@@ -2,7 +2,7 @@
 
 mod folder;
 mod http;
-mod network;
+pub(crate) mod network;
 mod s3;
 
 use std::path::Path;

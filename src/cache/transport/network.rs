@@ -50,7 +50,7 @@ fn allowance(size: usize) -> Duration {
     Duration::from_secs(size as u64 / SLOWEST_RATE)
 }
 
-pub async fn receive<E: Error + 'static>(
+pub(super) async fn receive<E: Error + 'static>(
     object: Object,
     announced: Option<u64>,
     body: impl Stream<Item = Result<Bytes, E>>,

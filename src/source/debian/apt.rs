@@ -1,32 +1,25 @@
-//! The host's apt, with state of its own, as the resolver and authenticator of one suite.
+//! apt, with state of its own, as the resolver and authenticator of one suite.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
 use super::index::Index;
+use super::place::{AptLender, CONFIGURATION, Place};
 use crate::model::{DebianArchive, Digest, Fault, Key, Origin};
 use crate::source::Sources;
 use crate::source::archive::decode;
 use crate::source::http::Miss;
 use crate::source::lock::{Package, Root, SourcePackage};
-use crate::source::program::{self, Finished};
-use crate::store::{Lock, Scratch};
-
-/// Below the store. Kept so that the next `cairn lock` downloads only the indexes that changed.
-const STATE_FOLDER: &str = "apt";
+use crate::source::program::Finished;
+use crate::store::Lock;
 
 pub struct Apt<'a> {
     sources: Sources<'a>,
     suite: String,
-    /// Holds the settings, which may have a mirror's password.
-    settings: Scratch,
-    state: PathBuf,
+    place: Place<'a>,
     binaries: Index,
     source_packages: Index,
     /// What the user should know of how the suite was read.
@@ -36,7 +29,7 @@ pub struct Apt<'a> {
 
 impl<'a> Apt<'a> {
     /// Brings the indexes of `suite`, its updates and its security fixes up to date.
-    pub fn open(sources: Sources<'a>, suite: &str) -> Result<Self> {
+    pub fn open(sources: Sources<'a>, suite: &str, lender: &'a dyn AptLender) -> Result<Self> {
         let plain = suite.starts_with(|c: char| c.is_ascii_lowercase())
             && suite.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
         ensure!(plain, Fault::usage(format!("{suite:?} is not the name of a Debian suite, such as bookworm")));
@@ -45,14 +38,13 @@ impl<'a> Apt<'a> {
             _state_lock: sources.store.lock_key(state_key, sources.cancel, || ())?,
             sources,
             suite: suite.to_owned(),
-            settings: sources.store.scratch()?,
-            state: sources.store.root().join(STATE_FOLDER).join(suite),
+            place: Place::choose(sources, suite, lender)?,
             binaries: Index::default(),
             source_packages: Index::default(),
             notes: Vec::new(),
         };
         apt.configure()?;
-        let update = apt.run(&["update", "--error-on=any"])?;
+        let update = apt.place.run(&["update", "--error-on=any"])?;
         ensure!(update.success, Fault::new(format!("apt cannot read the indexes of {suite}")).details(update.stderr));
         apt.read_indexes()?;
         Ok(apt)
@@ -80,8 +72,7 @@ impl<'a> Apt<'a> {
     }
 
     fn configure(&mut self) -> Result<()> {
-        let (mirrors, suite, settings) = (self.sources.mirrors, self.suite.clone(), self.settings.path().to_owned());
-        fs_err::set_permissions(&settings, PermissionsExt::from_mode(0o700))?;
+        let (mirrors, suite, settings) = (self.sources.mirrors, self.suite.clone(), self.place.settings.clone());
         let main_mirrors = mirrors.of(DebianArchive::Debian)?;
         let main = self.mirror_with(&main_mirrors, &suite)?.ok_or_else(|| {
             let asked = main_mirrors.iter().map(|top| format!("{}/dists/{suite}: not found", Origin::public_url(top)));
@@ -96,27 +87,28 @@ impl<'a> Apt<'a> {
                 .push(format!("no mirror has {security}, so new pins lack its fixes (--mirror debian-security=URL)"));
         }
 
-        let keyring = fs_err::canonicalize(mirrors.keyring()).map_err(|error| {
-            Fault::new(format!("cannot read the keys that sign Debian's archive: {error}"))
-                .hint("install the package debian-archive-keyring, or give --mirror keyring=FILE")
-        })?;
+        let keyring =
+            fs_err::canonicalize(&self.place.keyring).context("cannot read the keys that sign the archive")?;
         // Under a name of our own, since apt goes by the extension to tell armoured keys from binary ones.
         let armoured = fs_err::read(&keyring)?.trim_ascii_start().starts_with(b"-----");
         let keys = settings.join("keys");
-        for folder in [&keys, &settings.join("empty"), &self.state.join("lists/partial"), &self.state.join("cache")] {
+        for folder in
+            [&keys, &settings.join("empty"), &self.place.state.join("lists/partial"), &self.place.state.join("cache")]
+        {
             fs_err::create_dir_all(folder)?;
         }
         fs_err::copy(keyring, keys.join(if armoured { "archive.asc" } else { "archive.gpg" }))?;
 
         let mut list = String::new();
         for (mirror, suite) in [(Some(main), suite), (updates_mirror, updates), (security_mirror, security)] {
-            if let Some(url) = mirror {
+            if let Some(mirror) = mirror {
+                let url = self.place.reach(&mirror, &suite)?;
                 writeln!(list, "deb {url} {suite} main\ndeb-src {url} {suite} main")?;
             }
         }
         fs_err::write(settings.join("sources.list"), list)?;
         fs_err::write(settings.join("status"), "")?;
-        let (etc, state) = (settings.display(), self.state.display());
+        let (etc, state) = (self.place.seen(&settings), self.place.seen(&self.place.state));
         ensure!(!format!("{etc}{state}").contains(['"', '\n']), "apt cannot work in a store whose path has a quote");
         let configuration = format!(
             r#"Dir::Etc "{etc}"; Dir::Etc::parts "empty"; Dir::Etc::sourceparts "empty";
@@ -128,17 +120,11 @@ impl<'a> Apt<'a> {
             Acquire::PDiffs "false"; pkgCacheGen::Essential "none"; Debug::NoLocking "true";
             "#
         );
-        Ok(fs_err::write(settings.join("private.conf"), configuration)?)
-    }
-
-    fn run(&self, arguments: &[&str]) -> Result<Finished> {
-        let mut command = Command::new("apt-get");
-        command.env("APT_CONFIG", self.settings.path().join("private.conf")).arg("--quiet").args(arguments);
-        program::run(&mut command, self.sources.cancel)
+        Ok(fs_err::write(settings.join(CONFIGURATION), configuration)?)
     }
 
     fn read_indexes(&mut self) -> Result<()> {
-        let listing = self.run(&["indextargets", "--format", "$(CREATED_BY) $(RELEASE) $(FILENAME)"])?;
+        let listing = self.place.run(&["indextargets", "--format", "$(CREATED_BY) $(RELEASE) $(FILENAME)"])?;
         ensure!(listing.success, Fault::new("apt cannot list its indexes").details(listing.stderr));
         for line in String::from_utf8_lossy(&listing.stdout).lines() {
             let [kind, suite, file] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { continue };
@@ -146,7 +132,7 @@ impl<'a> Apt<'a> {
             let archive = if security { DebianArchive::DebianSecurity } else { DebianArchive::Debian };
             // apt leaves the indexes of a file: mirror compressed.
             let mut bytes = Vec::new();
-            decode(fs_err::File::open(file)?)?.1.read_to_end(&mut bytes)?;
+            decode(fs_err::File::open(self.place.on_host(file))?)?.1.read_to_end(&mut bytes)?;
             let index = if kind == "Sources" { &mut self.source_packages } else { &mut self.binaries };
             index.add(archive, &String::from_utf8_lossy(&bytes));
         }
@@ -235,13 +221,13 @@ impl<'a> Apt<'a> {
                 writeln!(dropped, "Filename: {name}.deb\nSize: {size}\n")?;
             }
         }
-        let dropped_index = self.settings.path().join("Packages");
+        let dropped_index = self.place.settings.join("Packages");
         fs_err::write(&dropped_index, dropped)?;
-        fs_err::write(self.settings.path().join("preferences"), preferences)?;
-        let with_dropped = format!("--with-source={}", dropped_index.display());
+        fs_err::write(self.place.settings.join("preferences"), preferences)?;
+        let with_dropped = format!("--with-source={}", self.place.seen(&dropped_index));
         let mut arguments = vec![&with_dropped, "--simulate", "--yes", "--allow-unauthenticated", "install", "--"];
         arguments.extend(names.iter().map(String::as_str));
-        self.run(&arguments)
+        self.place.run(&arguments)
     }
 }
 

@@ -8,26 +8,24 @@ use anyhow::Result;
 use super::stanza::Stanza;
 use crate::model::{DebianArchive, Fault};
 
-const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
-
 type Mirror = (DebianArchive, String);
 
 #[derive(Debug)]
 pub struct Mirrors {
     configured: Vec<Mirror>,
-    keyring: PathBuf,
+    keyring: Option<PathBuf>,
     of_machine: OnceLock<Vec<Mirror>>,
 }
 
 impl Mirrors {
     /// Each setting is `URL`, `debian=URL`, `debian-security=URL` or `keyring=FILE`.
     pub fn new(settings: Vec<String>) -> Self {
-        let mut mirrors = Self { configured: Vec::new(), keyring: DEBIAN_KEYRING.into(), of_machine: OnceLock::new() };
+        let mut mirrors = Self { configured: Vec::new(), keyring: None, of_machine: OnceLock::new() };
         for setting in settings.iter().map(|setting| setting.trim().trim_end_matches('/')) {
             match setting.split_once('=') {
                 Some(("debian", url)) => mirrors.configured.push((DebianArchive::Debian, url.into())),
                 Some(("debian-security", url)) => mirrors.configured.push((DebianArchive::DebianSecurity, url.into())),
-                Some(("keyring", file)) => mirrors.keyring = file.into(),
+                Some(("keyring", file)) => mirrors.keyring = Some(file.into()),
                 _ => {
                     mirrors.configured.push((DebianArchive::Debian, setting.into()));
                     if setting.ends_with("/debian") {
@@ -41,9 +39,9 @@ impl Mirrors {
         mirrors
     }
 
-    /// The keys that must have signed a mirror's indexes.
-    pub(super) fn keyring(&self) -> &Path {
-        &self.keyring
+    /// The keys that must have signed a mirror's indexes, if not Debian's.
+    pub(super) fn keyring(&self) -> Option<&Path> {
+        self.keyring.as_deref()
     }
 
     /// The tops of `archive`, in the order to try them. There is at least one.
@@ -156,6 +154,8 @@ fn stanza_sources(stanza: Stanza) -> Vec<AptSource> {
 mod tests {
     use super::DebianArchive::{Debian, DebianSecurity};
     use super::*;
+
+    const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
     #[test]
     fn only_debian_is_taken_from_apt_sources_of_both_formats() {

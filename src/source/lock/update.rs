@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{GitPin, LockFile, Package, Request, Root, url_key};
 use crate::model::{Fault, Origin, Sha256, Tree};
 use crate::source::Sources;
-use crate::source::debian::{Apt, compare_versions};
+use crate::source::debian::{Apt, AptLender, compare_versions};
 
 #[derive(Clone, Debug)]
 pub enum Update {
@@ -16,8 +16,8 @@ pub enum Update {
     Prune,
     /// Also drops the pins that nothing asks for.
     Everything,
-    /// Names of packages, or parts of URLs.
-    Only(Vec<String>),
+    /// Names of packages or parts of URLs, and exact requests.
+    Only(Vec<String>, Vec<Request>),
 }
 
 pub struct Relocked {
@@ -53,12 +53,16 @@ impl<'a> Moving<'a> {
 
 impl Sources<'_> {
     /// `existing`, with a pin for each of `requests`. The network is used only for pins that are missing or to move.
-    pub fn lock(&self, existing: &LockFile, requests: &BTreeSet<Request>, update: &Update) -> Result<Relocked> {
-        let (mut lock, words) = match update {
-            Update::Nothing | Update::Prune => (existing.clone(), &[][..]),
-            Update::Everything => (LockFile::default(), &[][..]),
-            Update::Only(words) => (existing.clone(), &words[..]),
-        };
+    pub fn lock(
+        &self,
+        existing: &LockFile,
+        requests: &BTreeSet<Request>,
+        update: &Update,
+        apt: &dyn AptLender,
+    ) -> Result<Relocked> {
+        let mut lock = if let Update::Everything = update { LockFile::default() } else { existing.clone() };
+        let (words, exact) =
+            if let Update::Only(words, exact) = update { (&words[..], &exact[..]) } else { Default::default() };
         words.iter().try_for_each(|word| check_names_a_pin(word, existing, requests))?;
         let moving = Moving::new(words, existing);
 
@@ -66,12 +70,16 @@ impl Sources<'_> {
         let mut roots = BTreeSet::new();
         let mut sources = BTreeSet::new();
         for request in requests.iter().cloned() {
+            let is_named = exact.contains(&request);
             match request {
                 Request::Packages { suite, names, dependencies } => {
                     roots.insert(Root { suite, names, dependencies });
                 }
-                Request::SourcePackage { suite, name } => drop(sources.insert((suite, name))),
-                Request::Url { url } if lock.url(&url).is_none() || moving.url(&url_key(&url)) => {
+                Request::SourcePackage { suite, name } => {
+                    let source = (suite, name);
+                    sources.extend((is_named || !lock.sources.contains_key(&source)).then_some(source));
+                }
+                Request::Url { url } if lock.url(&url).is_none() || is_named || moving.url(&url_key(&url)) => {
                     let download = self.fetch_unpinned(&url);
                     let (sha256, file) =
                         download.with_context(|| format!("cannot pin {}", Origin::public_url(&url)))?;
@@ -79,7 +87,7 @@ impl Sources<'_> {
                     downloads.push((sha256, file));
                 }
                 Request::GitRef { url, reference }
-                    if lock.git_ref(&url, &reference).is_none() || moving.url(&url_key(&url)) =>
+                    if lock.git_ref(&url, &reference).is_none() || is_named || moving.url(&url_key(&url)) =>
                 {
                     let pin = self.resolve_git_ref(&url, &reference)?;
                     lock.git_refs.insert((url_key(&url), reference), pin);
@@ -88,7 +96,6 @@ impl Sources<'_> {
             }
         }
         roots.retain(|root| !lock.roots.contains_key(root));
-        sources.retain(|source| !lock.sources.contains_key(source));
         // Also in roots that are not asked for this time, so that all keep to one version.
         let moved = lock.roots.iter().filter(|(_, ids)| ids.iter().any(|id| moving.package(&lock.packages[id])));
         roots.extend(moved.map(|(root, _)| root.clone()));
@@ -98,7 +105,7 @@ impl Sources<'_> {
         let suites: BTreeSet<&String> =
             roots.iter().map(|root| &root.suite).chain(sources.iter().map(|s| &s.0)).collect();
         for suite in suites {
-            let apt = Apt::open(*self, suite)?;
+            let apt = Apt::open(*self, suite, apt)?;
             for root in roots.iter().filter(|root| root.suite == *suite) {
                 let packages = apt.resolve(root, lock.held_for(root, &moving))?;
                 lock.roots.insert(root.clone(), packages.iter().map(Package::id).collect());

@@ -5,6 +5,7 @@ pub mod backends;
 pub mod cache;
 pub mod files;
 pub mod root;
+pub mod servers;
 pub mod web;
 
 use std::path::{Path, PathBuf};

@@ -1,0 +1,79 @@
+//! Keeping the store within `--max-disk` while a build goes on.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use bytesize::ByteSize;
+
+use super::{Builder, Event};
+use crate::model::Tree;
+use crate::store::{GcPolicy, Store};
+
+/// The share of the limit that recorded steps keep.
+const STEPS_SHARE: u64 = 4;
+/// The share of the limit by which the store must grow before another eviction is worth stopping for.
+const GROWTH_SHARE: u64 = 20;
+/// Measuring visits every file, so it gets at most this share of the time, unless the disk is seen to fill.
+const MEASURING_SHARE: u32 = 10;
+
+/// Nothing is evicted while a script runs, so eviction starts at half of the limit: the rest is for the next scripts.
+pub(super) struct Room {
+    limit: u64,
+    evict_above: u64,
+    is_due: bool,
+    measure_after: Instant,
+    free_when_measured: u64,
+}
+
+impl Room {
+    pub fn new(limit: u64) -> Self {
+        Self { limit, evict_above: limit / 2, is_due: false, measure_after: Instant::now(), free_when_measured: 0 }
+    }
+
+    /// Whether to start nothing more until [`Self::make`] has run.
+    pub fn is_short(&mut self, store: &Store) -> bool {
+        let has_filled = || self.free_when_measured.saturating_sub(free_bytes(store)) > self.limit / GROWTH_SHARE;
+        if !self.is_due && (Instant::now() >= self.measure_after || has_filled()) {
+            self.is_due = self.measure(store) > self.evict_above;
+        }
+        self.is_due
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.is_due
+    }
+
+    fn measure(&mut self, store: &Store) -> u64 {
+        let started = Instant::now();
+        let used = store.disk_usage();
+        self.measure_after = started + (started.elapsed() * MEASURING_SHARE).min(Duration::from_secs(30));
+        self.free_when_measured = free_bytes(store);
+        used
+    }
+
+    /// `next` is what the waiting scripts will mount.
+    pub fn make(&mut self, builder: &Builder, needed: &[&Tree], next: &[&Tree]) -> Result<()> {
+        (builder.events)(Event::Evicting);
+        let mut used = 0;
+        for steps_size in [self.limit / STEPS_SHARE, 0] {
+            builder.store.evict(needed, next, &GcPolicy { steps_size: Some(steps_size), ..GcPolicy::default() })?;
+            used = self.measure(builder.store);
+            if used <= self.limit {
+                break;
+            }
+        }
+        if used > self.limit {
+            let [used, limit] = [used, self.limit].map(|bytes| ByteSize(bytes).display().si());
+            let warning = format!(
+                "the store takes {used}, over --max-disk {limit}, with only what is needed, downloaded or linked"
+            );
+            (builder.events)(Event::Warning(warning));
+        }
+        (self.is_due, self.evict_above) = (false, (self.limit / 2).max(used + self.limit / GROWTH_SHARE));
+        Ok(())
+    }
+}
+
+fn free_bytes(store: &Store) -> u64 {
+    nix::sys::statvfs::statvfs(store.root()).map_or(0, |disk| disk.blocks_available() * disk.fragment_size())
+}

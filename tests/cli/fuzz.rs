@@ -1,0 +1,114 @@
+//! Seeded damage to sound inputs, through the parsers that cairn has of its own. Any answer will do but a panic.
+
+use cairn::model::{Bundle, Cancel, Directory, Name, Tree};
+use cairn::source::{LockFile, Mirrors, PatchInput, Sources};
+use cairn::store::Store;
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
+use crate::support::Project;
+use crate::support::files::deb_of;
+
+const CASES: usize = 600;
+/// What tends to be mishandled: edges of numbers, separators, and text that is not UTF-8.
+const TOKENS: [&[u8]; 12] = [
+    b"0",
+    b"-1",
+    b"18446744073709551615",
+    b"99999999999999999999",
+    b"\n",
+    b"\r",
+    b"\0",
+    b"\"",
+    b"\\",
+    b"../",
+    b"\xc3",
+    b"\xff\xff\xff\xff",
+];
+
+/// Gives `parse` the sample and then damaged copies of it, and checks that it can tell some apart.
+fn fuzz(sample: &[u8], parse: impl Fn(&[u8]) -> bool) {
+    assert!(parse(sample), "the sample itself is refused");
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
+    let mut below = |limit: usize| random.next_u32() as usize % limit.max(1);
+    let mut refused = 0;
+    for _ in 0..CASES {
+        let mut bytes = sample.to_vec();
+        for _ in 0..=below(3) {
+            // Archives are mostly padding.
+            let places = Vec::from_iter((0..bytes.len()).filter(|&place| bytes[place] != 0));
+            let start = places.get(below(places.len())).copied().unwrap_or(0);
+            let token = TOKENS[below(TOKENS.len())];
+            let (length, new) = match below(5) {
+                0 => (below(40), Vec::new()),
+                1 => (0, token.to_vec()),
+                2 => (token.len(), token.to_vec()),
+                3 => (0, bytes[below(start)..start].to_vec()),
+                _ => (1, vec![below(256) as u8]),
+            };
+            bytes.splice(start..bytes.len().min(start + length), new);
+        }
+        refused += usize::from(!parse(&bytes));
+    }
+    assert!(refused > CASES / 20, "only {refused} were refused");
+}
+
+fn with_sources(project: &Project, test: impl FnOnce(Sources, &dyn Fn(&[u8]) -> Tree)) {
+    let (store, mirrors, cancel) =
+        (Store::open(&project.store()).unwrap(), Mirrors::new(Vec::new()), Cancel::default());
+    test(Sources::without_progress(&store, &mirrors, &cancel), &|bytes| {
+        store.add(|batch| batch.put_bytes(bytes, false)).unwrap()
+    });
+}
+
+#[test]
+fn patches() {
+    let project = Project::new();
+    project.sh("git init -q; seq 30 > text; seq 40 > old; printf 'a\\0b' > binary; seq 3 > gone; git add .; git commit -qm one
+        git mv old 'né w'; sed -i 's/^7$/seven/; s/^25$/x/' text; printf end >> text; chmod +x text; printf 'a\\0c' > binary
+        rm gone; ln -s text link; git add -A; git commit -qm two; git format-patch -1 --stdout > ../patch; git checkout -q HEAD~");
+    with_sources(&project, |sources, file| {
+        let source = sources.local(&project.path("")).unwrap();
+        fuzz(&std::fs::read(project.path("../patch")).unwrap(), |bytes| {
+            let patch = PatchInput { input: "0".into(), label: "patch".into(), tree: file(bytes) };
+            sources.patch(&source, &[patch], 1).is_ok_and(|patched| patched.failures.is_empty())
+        });
+    });
+}
+
+#[test]
+fn archives_and_packages() {
+    let project = Project::new();
+    project.sh("echo start > sparse; truncate -s 100k sparse; echo end >> sparse; tar -cSf sparse.tar --format=pax -b 1 sparse");
+    let deb = deb_of(
+        "Package: a\nReplaces: b (<< 1)\n",
+        "update-alternatives --install /usr/bin/x x /usr/bin/a 10",
+        &[("usr/bin/a", 0o755, "a")],
+    );
+    with_sources(&project, |sources, file| {
+        fuzz(&std::fs::read(project.path("sparse.tar")).unwrap(), |bytes| sources.unpack(&file(bytes)).is_ok());
+        fuzz(&deb, |bytes| sources.debian_root(&[("a".to_owned(), file(bytes))].into()).is_ok());
+    });
+}
+
+#[test]
+fn lock_files_directories_and_bundles() {
+    let hash = "ab".repeat(32);
+    let lock = format!(
+        "version = 1\n[[git]]\nurl = 'u'\nref = 'r'\ncommit = '{hash}'\n\
+         [[root]]\nsuite = 's'\ndependencies = true\nrequested = ['a']\npackages = ['a 1']\n\
+         [[package]]\nname = 'a'\nversion = '1'\nsource = 'a'\narchive = 'debian'\npath = 'p'\nsize = 1\nsha256 = '{hash}'\n"
+    );
+    fuzz(lock.as_bytes(), |bytes| {
+        LockFile::parse(&String::from_utf8_lossy(bytes))
+            .is_ok_and(|lock| LockFile::parse(&lock.render()).unwrap() == lock)
+    });
+
+    let entries = [("a", Tree::file(b"a", true)), ("b", Tree::symlink(b"a").unwrap())];
+    let directory = Directory(entries.map(|(name, tree)| (Name::new(name).unwrap(), tree)).into());
+    fuzz(&directory.encode(), |bytes| Directory::decode(bytes).is_ok());
+
+    let project = Project::with_recipe("it = run('it', 'echo > /out/file')");
+    project.run(&["bundle", "it", ".", "--no-sources"]).ok();
+    fuzz(&std::fs::read(project.path("it.provenance")).unwrap(), |bytes| Bundle::decode(bytes).is_ok());
+}
