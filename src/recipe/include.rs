@@ -9,6 +9,7 @@ use starlark::values::Value;
 use starlark::values::structs::AllocStruct;
 
 use super::evaluate::targets_of;
+use super::files::BUILT_IN;
 use super::options::{OptionKind, describe};
 use super::state::{State, calling_file};
 use super::value::TreeValue;
@@ -38,7 +39,7 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
             );
             state.settings.borrow_mut().insert(name.clone(), setting(name, value)?);
         }
-        let targets = targets_of(&state.load(&file)?);
+        let targets = targets_of(&state.load(&file).map_err(blame_caller)?);
         let declared = state.options.borrow();
         if let Some(name) = options.keys().find(|name| !declared.contains_key(*name)) {
             bail!(
@@ -49,6 +50,15 @@ pub(super) fn functions(builder: &mut GlobalsBuilder) {
         state.included.borrow_mut().extend(targets.clone());
         Ok(eval.heap().alloc(AllocStruct(targets.into_iter().map(|(name, id)| (name, TreeValue::new(id))))))
     }
+}
+
+/// A built-in recipe that refuses its options is not where the mistake was made.
+fn blame_caller(error: anyhow::Error) -> Fault {
+    let mut fault = Fault::of(&error);
+    if let Some(location) = fault.location.take_if(|location| location.file.starts_with(BUILT_IN)) {
+        fault.details = vec![format!("raised in {location}")];
+    }
+    fault
 }
 
 fn setting(name: &str, value: Value) -> Result<Setting> {

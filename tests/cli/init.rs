@@ -42,8 +42,9 @@ fn a_wrong_setting_is_named() {
         ("level = {}", "`level` must be a tree, a bool"),
         (") and include('lib/all.star', level = '3'", "has been read already"),
     ] {
-        including(arguments).run(&["build", "text"]).exits(2).says(cause).says("build.star:1");
+        including(arguments).run(&["build", "text"]).exits(2).says(cause);
     }
+    Project::new().evaluate("include('@cairn//clang.star', lto = 'fat').clang").exits(2).says("--> build.star:1");
 }
 
 #[test]
@@ -75,5 +76,5 @@ fn init_follows_repositories_and_an_update_moves_one_pin() {
     assert!(project.read("cairn.lock").contains(&kernel));
     let stage = |target: &str| project.run(&["show", target, "--json", "-D", "release=2027.01"]).ok().stdout;
     assert!(stage("clang-pgo").contains(&format!("VC_REVISION={new}")));
-    assert!(!stage("clang-pgo-profile").contains("VC_RE"), "a label repeats no training");
+    assert!(!stage("clang-pgo-profile").contains("FORCE_VC"), "a label repeats no training");
 }

@@ -18,7 +18,7 @@ const RECIPE: &str = r#"
 pause = option("pause", default = "0")
 first = run("first", """
     echo compiling; cp -R /in/data /out; ln -s /absolute /out/link; : > "/out/$(printf 'not\\377text')"
-    { id; uname -a; stat -c '%Y %a' /in/data/small; cairn-step echo step; } > /out/world; seq 1500000 > /out/large
+    { id; uname -a; stat -c '%Y %a' /in/data/small; cairn-step uname; } > /out/world; seq 1500000 > /out/large
     """, inputs = {"data": local("data")})
 last = run("last", "sleep $PAUSE; cp -R /in/first/. /out; wc -c /out/large > /out/size", inputs = {"first": first}, env = {"PAUSE": pause})
 fails = run("fails", "echo 'x.c:1:1: error: no good'; exit 3")
@@ -37,12 +37,13 @@ fn machine() -> Project {
 
 /// buildbox-casd, behind a relay that counts what is sent and can drop its connections.
 struct Farm {
+    /// First, so that it ends before its folder goes.
+    _server: Running,
     host: Project,
     address: String,
     url: String,
     sent: Arc<AtomicUsize>,
     connections: Arc<Mutex<Vec<TcpStream>>>,
-    _server: Running,
 }
 
 impl Farm {
@@ -199,7 +200,7 @@ fn tls_a_client_certificate_a_token_and_an_instance_reach_the_service() {
 
     let run = |more: &[&str]| project.run(&[&["build", "pair", "--remote", &url], more].concat()).never_says("dummy");
     run(&["--remote-header=authorization=@token"]).exits(1).says("certificate");
-    run(&["--config=config.toml", "--remote-header=authorization=dummy"]).exits(1).says("Unauthenticated");
+    run(&["--config=config.toml", "--remote-header=authorization=dummy"]).exits(1).says("401 Unauthorized");
     run(&["--config=config.toml", "--remote-header=authorization=@token", "--remote-instance=other"]).exits(1);
     run(&["--config=config.toml", "--remote-header=authorization=@token"]).ok().says("2 built");
 }
