@@ -90,26 +90,31 @@ impl Store {
         })
     }
 
-    pub(super) fn open_stored(&self, blob: &BlobInfo) -> Result<Option<Stored>> {
-        match File::open(self.pack_path(blob.pack)) {
-            Ok(file) => Ok(Some(Stored::InPack(file))),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-            Err(_) => self.index.read(|index| {
-                let mut query = index.prepare_cached(
-                    "SELECT coalesce(substr(bytes, ? + 1, ?), x'') FROM packs WHERE id = ? AND bytes NOT NULL",
-                )?;
-                let place = (blob.offset.cast_signed(), blob.length.cast_signed(), blob.pack);
-                Ok(query.query_row(place, |row| row.get(0)).optional()?.map(Stored::InIndex))
-            }),
+    /// One query, since most blobs that are read one by one are in the index itself.
+    fn look_up(&self, digest: Digest) -> Result<Option<(BlobInfo, Option<Vec<u8>>)>> {
+        self.index.read(|index| {
+            let mut query = index.prepare_cached(
+                "SELECT digest, is_directory, blobs.size, compressed, pack, offset, length,
+                        iif(bytes NOT NULL, coalesce(substr(bytes, offset + 1, length), x''), NULL)
+                 FROM blobs LEFT JOIN packs ON id = pack WHERE digest = ?",
+            )?;
+            Ok(query.query_row([digest.0], |row| Ok((BlobInfo::from_row(row)?, row.get(7)?))).optional()?)
+        })
+    }
+
+    fn open_pack(&self, pack: i64) -> Result<Option<Stored>> {
+        match File::open(self.pack_path(pack)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => Ok(Some(Stored::InPack(file?))),
         }
     }
 
     pub(super) fn locate(&self, digest: Digest) -> Result<(BlobInfo, Stored)> {
         let mut tried = None;
         loop {
-            let blob = self.blob_info(digest)?.with_context(|| format!("the store does not have {digest}"))?;
+            let (blob, bytes) = self.look_up(digest)?.with_context(|| format!("the store does not have {digest}"))?;
             ensure!(tried != Some(blob.pack), damaged(digest, "its pack is missing"));
-            match self.open_stored(&blob)? {
+            match bytes.map_or_else(|| self.open_pack(blob.pack), |bytes| Ok(Some(Stored::InIndex(bytes))))? {
                 Some(stored) => return Ok((blob, stored)),
                 // gc may just have moved it to another pack.
                 None => tried = Some(blob.pack),

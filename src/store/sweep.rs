@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rayon::prelude::*;
 
 use super::blobs::BlobInfo;
@@ -118,7 +118,7 @@ impl Store {
             && let Some(pack) = packs.next()
         {
             for &blob in &live_in_pack[&pack] {
-                let stored = self.open_stored(blob)?.context("a pack is missing (run `cairn verify --repair`)")?;
+                let stored = self.locate(blob.digest)?.1;
                 let BlobInfo { digest, is_directory, size, compressed, .. } = *blob;
                 writer.append(Content { digest, is_directory, size, compressed }, &stored.into_bytes(blob)?)?;
                 moved += blob.length;

@@ -185,13 +185,24 @@ impl Store {
     }
 
     fn check_layer(&self, top: &Path, tree: Digest, base: Digest) -> Result<()> {
+        // The folders above the changes, each with the names that it should have.
+        let mut folders = HashMap::<PathBuf, HashSet<PathBuf>>::new();
         for change in self.diff(&Tree::Directory(base), &Tree::Directory(tree))? {
+            for below in change.path.to_path_buf().ancestors() {
+                if let Some(parent) = below.parent() {
+                    folders.entry(top.join(parent)).or_default().insert(top.join(below));
+                }
+            }
             let path = top.join(change.path.to_path_buf());
             let as_laid_out = match &change.after {
                 None => std::os::unix::fs::FileTypeExt::is_char_device(&fs_err::symlink_metadata(&path)?.file_type()),
                 Some(after) => read_copy(&path)? == *after,
             };
             ensure!(as_laid_out, "`{}` was altered", change.path);
+        }
+        for (folder, expected) in folders {
+            let stranger = disk::children(&folder)?.into_iter().find(|(_, path)| !expected.contains(path));
+            stranger.map_or(Ok(()), |(name, _)| Err(anyhow::anyhow!("`{name}` was added")))?;
         }
         Ok(())
     }

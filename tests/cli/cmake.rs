@@ -76,6 +76,52 @@ fn a_change_reruns_only_the_steps_that_it_reaches() {
     assert_eq!(steps(&["tiny"]), [4, 3]);
     assert!(printed().ends_with(" 2\n"));
     project.run(&["check", "tiny"]).ok().says("tiny is reproducible");
+
+    suites_run_apart_from_the_build(&project);
+}
+
+const TESTED: &str = r##"
+load("@cairn//lib/cmake_tests.star", "cmake_tests", "installed")
+_installer = file("#!/bin/sh\nmkdir $1/include; echo '#define SIZE 4' > $1/include/sdk.h")
+_tests = cmake_tests(
+    "tested",
+    local("tested"),
+    suites = {"safe": "./tested 0; test \"${GTEST_FILTER-}\" != wrong", "wheel": "./tested 0; python3 -c 'import helper'", "unsafe": "./tested 4"},
+    sdks = {"sdk": installed("sdk", _installer, ["/out"]), "wheel": unpack(local("helper.whl"))},
+    exclude = ["skipped"],
+)
+safe, all, coverage = _tests.suites["safe"], _tests.all, _tests.coverage
+"##;
+
+fn suites_run_apart_from_the_build(project: &Project) {
+    project.write("build.star", TESTED);
+    project.write(
+        "tested/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nproject(tested C)\nfind_path(SDK sdk.h REQUIRED)\n\
+         add_executable(tested main.c skipped.c)\ntarget_include_directories(tested PRIVATE ${SDK})",
+    );
+    project.write("tested/skipped.c", "void unused(void) {}");
+    project.write(
+        "tested/main.c",
+        "#include <stdlib.h>\n#include <sdk.h>\nint main(int n, char **v) {\nchar *volatile p = malloc(SIZE); p[atoi(v[1])] = 1; free(p);\nif (n > 2)\nabort();\n}",
+    );
+    project.sh("mkdir -p w/helper w/helper.dist-info; cd w; touch helper/__init__.py helper.dist-info/WHEEL; python3 -m zipfile -c ../helper.whl *");
+
+    project.build(&["all"]);
+    let filtered = project.build(&["safe", "-D", "gtest_filter=right"]);
+    assert_eq!((&filtered["built"], &filtered["steps"]["ran"]), (&1.into(), &0.into()));
+    project.run(&["build", "safe", "-D", "gtest_filter=wrong"]).exits(1).says("tested-safe failed");
+    project.build(&["safe", "-D", "asan=true"]);
+    project
+        .run(&["build", "all", "-D", "asan=true"])
+        .exits(1)
+        .says("tested-unsafe failed")
+        .says("heap-buffer-overflow");
+
+    project.build(&["coverage"]);
+    let lcov = project.read("result/coverage.info");
+    assert!(lcov.contains("DA:4,3\n") && lcov.contains("DA:6,0\n") && !lcov.contains("skipped"), "{lcov}");
+    assert!(project.read("result/html/index.html").contains("main.c"));
 }
 
 #[test]

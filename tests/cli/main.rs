@@ -26,6 +26,7 @@ mod fuzz;
 mod git;
 mod init;
 mod local;
+mod passes;
 mod patches;
 mod recipes;
 mod reference;

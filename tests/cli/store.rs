@@ -153,10 +153,11 @@ fn a_changed_large_tree_is_a_layer_that_shows_every_kind_of_change() {
     project.write("src/d2", "now a file");
     let layered = digest(&project.build(&["a"]));
     let boot = std::fs::read_dir(project.store().join("checkouts")).unwrap().next().unwrap().unwrap().path();
-    assert!(
-        std::fs::read_dir(boot).unwrap().any(|entry| entry.unwrap().file_name().to_str().unwrap().contains("-on-"))
-    );
+    let mut checkouts = std::fs::read_dir(boot).unwrap().map(|entry| entry.unwrap().path());
+    let layer = checkouts.find(|path| path.to_str().unwrap().contains("-on-")).unwrap();
     project.run(&["verify"]).ok();
+    std::fs::write(layer.join("d1/planted"), "").unwrap();
+    project.run(&["verify"]).exits(1).says("`planted` was added");
     assert_eq!(digest(&project.build(&["a", "--store", "../other store"])), layered);
 }
 
