@@ -18,6 +18,10 @@ impl<K, V> Default for OncePerKey<K, V> {
 }
 
 impl<K: Eq + Hash, V> OncePerKey<K, V> {
+    pub fn clear(&self) {
+        self.0.lock().unwrap().clear();
+    }
+
     pub fn get(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
         let slot = self.0.lock().unwrap().entry(key).or_default().clone();
         match &mut *slot.lock().unwrap() {

@@ -18,7 +18,7 @@ glibc=$(sed -n 's/.*Name: GLIBC_\([0-9.]*\) .*/\1/p' elf | sort -V | tail -n 1)
 # The sanitizers' shared runtimes are loaded by users' programs, along with their C++ library.
 sed -n 's|^\([^ ]*\) .*(NEEDED).*\[\(.*\)\]$|\1 \2|p' elf | grep -v "^$name/lib/clang/" | while read -r file library; do
     case $library in
-    libc.so.6 | libm.so.6 | ld-linux-x86-64.so.2) ;;
+    libc.so.6 | libm.so.6 | libdl.so.2 | libpthread.so.0 | librt.so.1 | libutil.so.1 | ld-linux-x86-64.so.2) ;;
     *) [ -e "$name/lib/$library" ] || { echo "error: $file needs $library, which is not part of glibc" >&2 && exit 1; } ;;
     esac
 done

@@ -12,6 +12,11 @@ on:
 
 concurrency: release
 
+# Naming the shell turns pipefail on.
+defaults:
+  run:
+    shell: bash
+
 permissions:
   actions: write
   contents: write

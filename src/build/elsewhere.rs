@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::Builder;
 use super::script::LOG;
+use super::{Builder, Event};
 use crate::model::{Cancel, Derivation, Fault, Graph, Limits, Node, NodeId, Tree, Work};
 use crate::remote::{Client, Order, Run, Service};
 use crate::store::Scratch;
@@ -19,8 +19,9 @@ impl Builder<'_> {
         scratch: &Scratch,
         cancel: &Cancel,
     ) -> Result<Run> {
-        let connect = || Client::new(service.clone(), self.store, cancel).map_err(|error| Fault::of(&error));
-        let client = self.client.get_or_init(connect).as_ref().map_err(Fault::clone)?;
+        let connect = || Ok(Client::new(service.clone(), self.store, cancel).map_err(|error| Fault::of(&error)));
+        let client = self.client.get((), connect)?;
+        let client = Result::as_ref(&client).map_err(Fault::clone)?;
         let mut log = fs_err::File::create(scratch.path().join(LOG))?;
         self.announce_run(id, node, scratch)?;
         let order = Order {
@@ -30,7 +31,13 @@ impl Builder<'_> {
             reverse_listings: self.settings.reverse_listings,
         };
         // A check is no check if the service answers it from memory.
-        let run = client.run(self.store, &order, self.settings.run_again || !self.settings.use_steps, cancel)?;
+        let run = client.run(self.store, &order, self.settings.run_again || !self.settings.use_steps, cancel);
+        if service.has_refused_to_cancel() {
+            let warning =
+                format!("{} did not confirm a cancellation, so actions may still be running there", service.label());
+            (self.events)(Event::Warning(warning));
+        }
+        let run = run?;
         if let Some(Tree::File { digest, size, .. }) = run.log {
             self.store.copy_file(digest, size, &mut log)?;
         }

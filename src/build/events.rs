@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::model::{Key, NodeId, Receipt, Signed, StepCounts};
+use crate::model::{Cancel, Key, NodeId, Receipt, Signed, StepCounts};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -38,8 +38,9 @@ pub enum Event {
         name: String,
         receipt: Signed<Receipt>,
     },
-    /// Nothing runs, and what the build no longer needs leaves the store once every observer has returned.
-    Evicting,
+    /// Nothing runs, and what the build no longer needs leaves the store once every observer has returned,
+    /// unless one has called it off.
+    Evicting(Cancel),
     Warning(String),
 }
 

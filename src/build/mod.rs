@@ -65,7 +65,8 @@ pub struct Builder<'a> {
     pub events: &'a (dyn Fn(Event) + Sync),
     slots: Slots,
     backend: OnceLock<Result<Backend, Fault>>,
-    client: OnceLock<Result<Client, Fault>>,
+    /// Made when the first script runs remotely, and again after an eviction.
+    client: OncePerKey<(), Result<Client, Fault>>,
     input_sizes: OncePerKey<Tree, u64>,
 }
 
@@ -85,7 +86,7 @@ impl<'a> Builder<'a> {
             settings,
             events,
             backend: OnceLock::new(),
-            client: OnceLock::new(),
+            client: OncePerKey::default(),
             input_sizes: OncePerKey::default(),
         }
     }

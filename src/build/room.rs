@@ -6,7 +6,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::{Builder, Event};
-use crate::model::Tree;
+use crate::model::{Cancel, Tree};
 use crate::store::{GcPolicy, Store};
 
 /// The share of the limit that recorded steps keep.
@@ -53,7 +53,17 @@ impl Room {
 
     /// `next` is what the waiting scripts will mount.
     pub fn make(&mut self, builder: &Builder, needed: &[&Tree], next: &[&Tree]) -> Result<()> {
-        (builder.events)(Event::Evicting);
+        let called_off = Cancel::default();
+        (builder.events)(Event::Evicting(called_off.clone()));
+        let used = if called_off.is_set() { self.measure(builder.store) } else { self.evict(builder, needed, next)? };
+        (self.is_due, self.evict_above) = (false, (self.limit / 2).max(used + self.limit / GROWTH_SHARE));
+        Ok(())
+    }
+
+    /// Gives the bytes that are left.
+    fn evict(&mut self, builder: &Builder, needed: &[&Tree], next: &[&Tree]) -> Result<u64> {
+        builder.caches.forget_imported_steps();
+        builder.client.clear();
         let mut used = 0;
         for steps_size in [self.limit / STEPS_SHARE, 0] {
             builder.store.evict(needed, next, &GcPolicy { steps_size: Some(steps_size), ..GcPolicy::default() })?;
@@ -69,8 +79,7 @@ impl Room {
             );
             (builder.events)(Event::Warning(warning));
         }
-        (self.is_due, self.evict_above) = (false, (self.limit / 2).max(used + self.limit / GROWTH_SHARE));
-        Ok(())
+        Ok(used)
     }
 }
 

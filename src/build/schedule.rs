@@ -87,6 +87,9 @@ pub(super) fn run(builder: &Builder, graph: &Graph, targets: &[NodeId], cancel: 
         let stop = Cancel::default();
         let mut pass = Pass::new(builder, graph, &order, targets, &earlier, &stop);
         pass.drive(cancel)?;
+        if cancel.is_set() && !pass.report.failures.is_empty() {
+            return Ok(Report { failures: pass.report.failures, ..Report::default() });
+        }
         cancel.check()?;
         if !pass.void {
             return Ok(pass.into_report(&order));

@@ -22,7 +22,7 @@ const DEADLINE_STATUS: u8 = 75;
 static SIGNAL: OnceLock<i32> = OnceLock::new();
 static IS_PAST_DEADLINE: AtomicBool = AtomicBool::new(false);
 static IS_UPLOADING: AtomicBool = AtomicBool::new(false);
-static HAS_UPLOAD_FAILED: AtomicBool = AtomicBool::new(false);
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 static CTRL_C: LazyLock<Cancel> = LazyLock::new(Cancel::default);
 
 /// Set by the first signal, after which the process ends whether or not its work has.
@@ -59,8 +59,9 @@ pub fn cancel_after(time: Duration, cancel: Cancel) {
     });
 }
 
+/// Whether an error means only that time ran out.
 pub fn is_past_deadline() -> bool {
-    IS_PAST_DEADLINE.load(SeqCst)
+    IS_PAST_DEADLINE.load(SeqCst) && !HAS_FAILED.load(SeqCst)
 }
 
 /// While this lives, SIGTERM waits for the upload of what has finished.
@@ -83,14 +84,14 @@ impl Drop for Uploading {
     }
 }
 
-/// The command then ends with its error, not as if it had merely been stopped.
-pub fn mark_upload_failed() {
-    HAS_UPLOAD_FAILED.store(true, SeqCst);
+/// Unless Ctrl-C stopped it, the command then ends with its error, not as if it had merely been stopped.
+pub fn mark_failed() {
+    HAS_FAILED.store(true, SeqCst);
 }
 
 /// The status of a command that was stopped. For a signal it is the shell's convention.
 pub fn exit_status(succeeded: bool) -> Option<ExitCode> {
-    if HAS_UPLOAD_FAILED.load(SeqCst) {
+    if HAS_FAILED.load(SeqCst) && !CTRL_C.is_set() {
         return None;
     }
     if let Some(signal) = SIGNAL.get() {

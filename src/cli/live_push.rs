@@ -34,8 +34,8 @@ const STEPS_INTERVAL: Duration = Duration::from_secs(20);
 
 enum Message {
     Event(Event),
-    /// Dropped once all that came before it has been tried.
-    Flush(Sender<()>),
+    /// Is told whether all that came before it has been uploaded.
+    Flush(Sender<bool>),
     Over,
 }
 
@@ -53,17 +53,15 @@ impl LivePush {
         let destination = open_destination(context, url, args.token_file.clone(), options)?;
         let (sender, receiver) = channel();
         let finished = sender.clone();
-        session.observe(move |event| {
-            let (flushed, wait) = channel();
-            let message = match event {
-                Event::Built { .. } | Event::StepsBegan { .. } => Message::Event(event.clone()),
-                Event::Evicting => Message::Flush(flushed),
-                _ => return,
-            };
-            let is_flush = matches!(message, Message::Flush(_));
-            if finished.send(message).is_ok() && is_flush {
-                let _ = wait.recv();
+        session.observe(move |event| match event {
+            Event::Built { .. } | Event::StepsBegan { .. } => drop(finished.send(Message::Event(event.clone()))),
+            Event::Evicting(eviction) => {
+                let (flushed, answer) = channel();
+                if finished.send(Message::Flush(flushed)).is_err() || answer.recv() != Ok(true) {
+                    eviction.set();
+                }
             }
+            _ => {}
         });
         Ok(Some(Self { destination, sender, receiver: receiver.into() }))
     }
@@ -80,7 +78,7 @@ impl LivePush {
                 (Err(panic), _) | (_, Err(panic)) => std::panic::resume_unwind(panic),
                 // The next job would find less than this one's exit status promises.
                 (Ok(Err(_)), Ok(Err(error))) if session.cancel.is_set() && !uploading.cancel().is_set() => {
-                    interrupt::mark_upload_failed();
+                    interrupt::mark_failed();
                     Err(error)
                 }
                 (Ok(result), _) => result,
@@ -111,6 +109,7 @@ impl LivePush {
                 Err(_) if cancel.is_set() || std::mem::replace(&mut has_warned, true) => {}
                 Err(error) => session.warn(format!("{error:#}")),
             }
+            flushes.into_iter().for_each(|flushed| _ = flushed.send(uploaded.is_ok()));
             if is_over {
                 return uploaded;
             }

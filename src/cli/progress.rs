@@ -92,7 +92,7 @@ impl Progress {
                     self.say(&summary);
                 }
             }
-            Event::Built { .. } | Event::StepsBegan { .. } | Event::Evicting => {}
+            Event::Built { .. } | Event::StepsBegan { .. } | Event::Evicting(_) => {}
             Event::Warning(text) => {
                 if self.warned.lock().unwrap().insert(text.clone()) {
                     self.say(&output::warning(&text));

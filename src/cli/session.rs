@@ -8,9 +8,9 @@ use bytesize::ByteSize;
 
 use super::context::Context;
 use super::memory_watch::MemoryWatch;
-use super::output;
 use super::progress::Progress;
 use super::remote::RemoteArgs;
+use super::{interrupt, output};
 use crate::build::{Builder, Event, Report, Settings};
 use crate::cache::Caches;
 use crate::model::{Cancel, Graph, NodeId};
@@ -183,6 +183,7 @@ impl Session {
 
 fn without_failures(mut report: Report) -> Result<Report> {
     let Some(last) = report.failures.pop() else { return Ok(report) };
+    interrupt::mark_failed();
     report.failures.iter().for_each(|failure| output::print_fault(&failure.fault));
     Err(last.fault.into())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -32,12 +33,19 @@ const LARGEST_PIECE: u64 = 32 << 20;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Access {
     pub instance: Option<String>,
+    #[serde(deserialize_with = "headers")]
     pub headers: BTreeMap<String, String>,
     pub properties: BTreeMap<String, String>,
     pub ca: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
     pub jobs: Option<NonZeroUsize>,
+}
+
+/// The usual error would quote the token.
+fn headers<'de, D: serde::Deserializer<'de>>(source: D) -> Result<BTreeMap<String, String>, D::Error> {
+    BTreeMap::deserialize(source)
+        .map_err(|_| serde::de::Error::custom("`headers` is a table, as in { name = \"value\" }"))
 }
 
 pub struct Service {
@@ -47,6 +55,7 @@ pub struct Service {
     properties: BTreeMap<String, String>,
     jobs: usize,
     limits: Mutex<Option<Limits>>,
+    pub(super) refused_to_cancel: AtomicBool,
 }
 
 /// In bytes.
@@ -107,7 +116,8 @@ impl Service {
             );
         }
         let headers = access.headers.iter().map(|(name, value)| {
-            let wrong = || Fault::usage(format!("the header {name:?} must have a plain name, and one line of ASCII"));
+            // Neither is shown: a token may be in the wrong place.
+            let wrong = || Fault::usage("a header needs a plain name, and one line of ASCII as its value");
             let mut value: AsciiMetadataValue = value.trim().parse().map_err(|_| wrong())?;
             value.set_sensitive(true);
             Ok((name.parse().map_err(|_| wrong())?, value))
@@ -121,6 +131,7 @@ impl Service {
             properties: access.properties,
             jobs: access.jobs.map_or(DEFAULT_JOBS, NonZeroUsize::get),
             limits: Mutex::default(),
+            refused_to_cancel: AtomicBool::new(false),
         })
     }
 

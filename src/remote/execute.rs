@@ -1,6 +1,7 @@
 //! Following one action from the request to its result, across dropped connections.
 
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -15,6 +16,8 @@ use crate::model::Cancel;
 
 /// A running action may have no news for hours. After this long, asking again shows whether the service is alive.
 const QUIET: Duration = Duration::from_secs(600);
+/// A stream that lasts this long shows that the service has recovered.
+const STEADY: Duration = Duration::from_secs(5);
 /// cairn ends soon after an interrupt.
 const TIME_TO_CANCEL: Duration = Duration::from_secs(1);
 
@@ -27,7 +30,8 @@ pub(super) struct Lost;
 #[derive(Default)]
 struct Watch {
     operation: Option<String>,
-    backoff: Backoff,
+    /// When the present stream first gave news.
+    attached: Option<Instant>,
 }
 
 impl Service {
@@ -38,7 +42,7 @@ impl Service {
             skip_cache_lookup: fresh,
             ..Default::default()
         };
-        let mut watch = Watch::default();
+        let (mut watch, mut backoff) = (Watch::default(), Backoff::default());
         let finished = loop {
             let error = match network::run(cancel, self.follow(&request, &mut watch)) {
                 Ok(finished) => break finished,
@@ -47,7 +51,10 @@ impl Service {
                 }
                 Err(error) => error,
             };
-            if let Err(error) = watch.backoff.after(error, cancel) {
+            if watch.attached.take().is_some_and(|since| since.elapsed() >= STEADY) {
+                backoff = Backoff::default();
+            }
+            if let Err(error) = backoff.after(error, cancel) {
                 watch.operation.into_iter().for_each(|name| self.abandon(name));
                 return Err(error);
             }
@@ -79,15 +86,20 @@ impl Service {
             if operation.done {
                 return Ok(operation);
             }
-            *watch = Watch { operation: Some(operation.name), backoff: Backoff::default() };
+            watch.operation = Some(operation.name);
+            watch.attached.get_or_insert_with(Instant::now);
         }
         Err(Refusal::from(Status::unavailable("the service stopped reporting on the action")).into())
     }
 
-    /// Best effort: a service need not support it.
+    /// A service need not support it.
     fn abandon(&self, name: String) {
         let mut client = OperationsClient::new(self.channel.clone());
         let request = answer(TIME_TO_CANCEL, client.cancel_operation(CancelOperationRequest { name }));
-        let _ = network::run(&Cancel::default(), request);
+        self.refused_to_cancel.fetch_or(network::run(&Cancel::default(), request).is_err(), Relaxed);
+    }
+
+    pub fn has_refused_to_cancel(&self) -> bool {
+        self.refused_to_cancel.load(Relaxed)
     }
 }

@@ -9,8 +9,9 @@ use nix::fcntl::posix_fallocate;
 use serde::Serialize;
 
 use super::blobs::BlobInfo;
+use super::lay_out::digests_in_name;
 use super::lease::Leases;
-use super::{INDEX, Store, disk};
+use super::{INDEX, Store, checkout, disk};
 use crate::model::{Digest, Fault, Tree};
 
 /// Space set aside so that gc can open and write the index on a full disk.
@@ -115,7 +116,11 @@ impl Store {
     pub fn evict(&self, needed: &[&Tree], next: &[&Tree], policy: &GcPolicy) -> Result<GcReport> {
         let _alone = self.lock_for_gc()?;
         self.release_all()?;
-        self.add_to_lease(next.iter().filter_map(|tree| tree.blob()))?;
+        let next: HashSet<Digest> = next.iter().filter_map(|tree| tree.blob()).collect();
+        let checkouts = checkout::list(&self.checkouts_of_this_boot()?)?;
+        let layered = checkouts.iter().map(|(name, _)| digests_in_name(name));
+        let with_bases = layered.filter(|digests| digests.first().is_some_and(|tree| next.contains(tree))).flatten();
+        self.add_to_lease(with_bases.chain(next.iter().copied()))?;
         let leases = self.read_leases()?;
         self.add_to_lease(needed.iter().filter_map(|tree| tree.blob()))?;
         self.collect_alone(leases, needed, policy)

@@ -152,7 +152,7 @@ fn actions_run_side_by_side_outlive_a_dropped_connection_and_end_on_ctrl_c() {
     let build = project.spawn(&farm.flags(&["pair", "-Dpause=100.02"]));
     wait_for("the scripts", || (sleepers("100.02").len() == 2).then_some(()));
     kill(Pid::from_raw(build.id().cast_signed()), SIGINT).unwrap();
-    Run::wait(build).exits(130);
+    Run::wait(build).exits(130).never_says("warning");
     wait_for("the farm to stop them", || sleepers("100.02").is_empty().then_some(()));
 }
 
@@ -215,6 +215,9 @@ fn a_wrong_service_is_named_at_once_and_only_when_a_script_must_run() {
     let run = |more: &[&str]| project.run(&[&["build", "pair", "--remote", &closed], more].concat());
     run(&["--remote-header", "Bearer dummy"]).exits(2).says("NAME=VALUE").never_says("dummy");
     run(&["--remote-header", "key=dummy\nother: 1"]).exits(2).says("one line").never_says("dummy");
+    run(&["--remote-header", "authorization: Basic dummy=="]).exits(2).says("plain name").never_says("dummy");
+    project.write("config.toml", "[remotes.'grpc://127.0.0.1:1']\nheaders = 'authorization=dummy'");
+    run(&["--config=config.toml"]).exits(2).says("is a table").never_says("dummy");
     run(&["--remote-ca", "one"]).exits(2).says("has no TLS");
     run(&[]).exits(1).says(&closed).says("Connection refused");
     project.build(&["pair"]);

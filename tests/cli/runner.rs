@@ -140,3 +140,24 @@ fn a_dry_run_on_an_empty_machine_estimates_from_the_cache() {
     assert!(figure("time_ms") >= 1100 && figure("disk") > 14_000_000 && figure("memory") > 100_000);
     now.run(&[&["build"], &flags[..]].concat()).ok().says("going by earlier receipts");
 }
+
+#[test]
+fn a_failure_is_not_hidden_by_the_deadline() {
+    let project = Project::with_recipe("bad = run('bad', 'exit 3')\nslow = run('slow', 'sleep 100')");
+    project.run(&["build", "bad", "slow", "-k", "-j2", "--deadline=4s"]).exits(1).says("error: bad failed");
+}
+
+#[test]
+fn nothing_is_evicted_before_it_is_uploaded_and_evicted_steps_come_back() {
+    // `late` does not need `early`, which could therefore go.
+    let stages =
+        format!("{STAGES}late = stage('late', {{'early': run('middle', 'true', inputs = {{'early': early}})}})");
+    let (runners, project) = (Runners::new(), Project::with_recipe(&stages));
+    let blocked = runners.home.write("cache", "a file in the way");
+    project.run(&runners.build(&["late", "--max-disk=1"])).exits(1).says("cannot push");
+    std::fs::remove_file(blocked).unwrap();
+    assert_eq!(project.run(&runners.build(&["early"])).ok().json()["built"], 0);
+
+    let again = Project::with_recipe(STAGES).run(&runners.build(&["late", "-Dstop=nowhere", "--max-disk=1"]));
+    assert_eq!(again.ok().says("over --max-disk").json()["steps"]["ran"], 2, "only the later stage's own");
+}

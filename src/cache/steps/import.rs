@@ -32,6 +32,15 @@ struct Imported {
 }
 
 impl Caches {
+    /// The store may have dropped them.
+    pub fn forget_imported_steps(&self) {
+        for source in &self.sources {
+            source.steps.lists.clear();
+            source.steps.sets.clear();
+            source.steps.packed_files.clear();
+        }
+    }
+
     /// Brings into the store, with its files, a trusted record of `command` that `holds`, from those
     /// that were pushed for derivations called `name`. False: there is none.
     pub fn import_step(
