@@ -24,6 +24,7 @@ pub(super) struct Action {
 impl Action {
     pub fn new(
         order: &Order,
+        timeout: Option<Duration>,
         piece_size: u64,
         inputs: BTreeMap<String, Blob>,
         program: &Program,
@@ -56,7 +57,7 @@ impl Action {
             platform: platform.clone(),
             ..Default::default()
         };
-        let seconds = order.limits.timeout.map(|timeout| timeout.saturating_add(TIME_AROUND_SCRIPT).as_secs() as i64);
+        let seconds = timeout.map(|timeout| timeout.saturating_add(TIME_AROUND_SCRIPT).as_secs() as i64);
         let action = api::Action {
             command_digest: blobs.message(&command),
             input_root_digest: root,

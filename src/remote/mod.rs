@@ -68,10 +68,14 @@ impl Client {
             files.extend(self.files_for(store, tree, cancel)?.iter().cloned());
         }
         let piece_size = self.service.limits(cancel)?.piece_size();
-        let action = Action::new(order, piece_size, files, &self.program, self.service.properties())?;
+        let mut timeout = order.limits.timeout;
         let mut attempt = 1;
         loop {
+            let action =
+                Action::new(order, timeout, piece_size, files.clone(), &self.program, self.service.properties())?;
             match self.attempt(store, &action, fresh, cancel) {
+                // A service refuses a timeout over its own maximum, and does not say what that is.
+                Err(error) if code_of(&error) == Some(Code::InvalidArgument) && timeout.take().is_some() => continue,
                 Err(error) if attempt < ATTEMPTS && !cancel.is_set() && may_go_better(&error) => {}
                 result => return result.with_context(|| format!("at {}", self.service.label())),
             }

@@ -14,10 +14,11 @@ digest() { jq -r '.targets[0].digest' "$work/$1.json"; }
 descendants() { for child in $(pgrep -P "$1"); do echo "$child" && descendants "$child"; done; }
 
 build local
-build remote --remote "$REMOTE"
+farm=(--remote "$REMOTE" --remote-property unixUID=1000 --remote-property unixGID=1000)
+build remote "${farm[@]}"
 "$CAIRN" why lua --store "$work/remote" | grep -m 1 "at $REMOTE"
 
-build killed --remote "$REMOTE" &
+build killed "${farm[@]}" &
 builder=$! victim=${WORKERS%% *}
 until grep -q 'built lua-pgo-instrumented' "$work/killed.log" 2>/dev/null &&
     pids=$(descendants "$victim" | xargs) && [ "$pids" ] && ps -o args= -p "$pids" | grep -q remote-worker; do

@@ -14,6 +14,7 @@ schedulers:
   - !sql-scheduler &scheduler
     sql: *database
     storage: *blobs
+    property-set: !dynamic-property-set {match-property-keys: [unixUID, unixGID], unique-property-keys: [], wildcard-property-keys: []}
     # Seconds of silence after which a worker's action goes to another.
     bot-session-keepalive-timeout: 20
     assigners:
