@@ -57,7 +57,7 @@ load("@cairn//lib/llvm.star", "llvm_source")
 include("@cairn//llvm-small.star")
 _all = llvm_source()
 needed = tree({path: _all.path(path) for path in ["cmake", "libc", "third-party"] + ["llvm/" + part for part in
-    ["CMakeLists.txt", "cmake", "include", "lib", "projects", "runtimes", "tools", "utils"]]})
+    ["CMakeLists.txt", "LICENSE.TXT", "README.txt", "cmake", "include", "lib", "projects", "runtimes", "tools", "utils"]]})
 EOF
     "$cairn" install needed llvm-project
     cat >try.sh <<EOF
@@ -82,6 +82,7 @@ EOF
         esac
         git commit -qam "commit $number"
     done
+    sh ../try.sh || [ $? = 1 ] || { cat ../log >&2 && return 1; }
     git bisect start HEAD HEAD~9
     git bisect run sh ../try.sh >../bisect.log
     cat ../tried

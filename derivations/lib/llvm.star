@@ -6,6 +6,8 @@ load("flags.star", "with_flags")
 TRIPLE = "x86_64-unknown-linux-gnu"
 
 _DEFINES = {
+    # Up to LLVM 20, it needs the static analyser.
+    "CLANG_ENABLE_ARCMT": False,
     "CLANG_ENABLE_STATIC_ANALYZER": False,
     "CLANG_PLUGIN_SUPPORT": False,
     "LLVM_APPEND_VC_REV": False,

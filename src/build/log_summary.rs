@@ -112,7 +112,8 @@ fn is_error(line: &str) -> bool {
         "Assertion ",
         "Segmentation fault",
     ];
-    SIGNS.iter().any(|sign| line.contains(sign)) || line.ends_with(": not found")
+    // CMake's status lines name tests such as HAS_WERROR.
+    !line.starts_with("-- ") && (SIGNS.iter().any(|sign| line.contains(sign)) || line.ends_with(": not found"))
 }
 
 fn is_context(line: &str) -> bool {
