@@ -46,7 +46,7 @@ EOF
         sleep 1
     done
     kill -INT $! && wait $! || true
-    grep 'warning: .*speed patches are left out' log
+    "$cairn" log clang.star:clang-instrumented --stage clang-speed-patches | grep 'speed patches are left out'
     grep 'Clang version: 19' log
 }
 
