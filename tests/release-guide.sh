@@ -45,7 +45,8 @@ EOF
         kill -0 $! || { tail -n 30 log >&2 && return 1; }
         sleep 1
     done
-    kill -INT $! && wait $! || true
+    kill -INT $!
+    wait $! || true
     "$cairn" log clang.star:clang-instrumented --stage clang-speed-patches | grep 'speed patches are left out'
     grep 'Clang version: 19' log
 }

@@ -4,6 +4,7 @@
 set -eu
 
 count=0
+# shellcheck disable=SC2034 # used by eval
 for file in "$@"; do
     count=$((count + 1))
     (cd /in/source && eval "clang -O2 -Xclang -disable-llvm-passes -emit-llvm -Qunused-arguments $FLAGS -c -o /build/$count.bc -- \"\$file\"")
