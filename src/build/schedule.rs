@@ -314,7 +314,7 @@ impl<'a> Pass<'a> {
         };
         if let Some(room) = &mut self.room
             && self.lanes.get(&Lane::Script).is_some_and(is_script_next)
-            && room.is_short(self.builder.store)
+            && room.is_short(self.builder.store, self.lanes.values().all(|(_, running)| *running == 0))
         {
             return None;
         }
