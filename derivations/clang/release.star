@@ -1,5 +1,6 @@
 """From a finished toolchain to what is published."""
 
+load("../lib/cmake.star", "cmake_root")
 load("../lib/linux.star", "build_kernel")
 load("../lib/qemu.star", "boot")
 load("../lib/roots.star", "llvm_root")
@@ -11,9 +12,14 @@ def split_symbols(toolchain, executable):
     """Returns struct(stripped, symbols): the toolchain without the executable's symbols, and a tree with those alone."""
     both = derivation(
         name = "clang-strip",
-        root = llvm_root(),
-        inputs = {"toolchain": toolchain, "run.sh": local("strip.sh")},
-        script = "sh /in/run.sh " + shell_quote(executable),
+        root = cmake_root(),
+        inputs = {"toolchain": toolchain, "strip.py": local("strip.py")},
+        env = {"FILE": executable},
+        script = """
+            cp -R /in/toolchain /out/toolchain
+            mkdir -p "$(dirname "/out/symbols/$FILE")"
+            python3 /in/strip.py "/in/toolchain/$FILE" "/out/toolchain/$FILE" "/out/symbols/$FILE.debug"
+        """,
         memory = "1G",
     )
     return struct(stripped = both.path("toolchain"), symbols = both.path("symbols"))
