@@ -8,6 +8,13 @@ _PACKAGES = ["coreutils", "dash", "diffutils", "findutils", "grep", "make", "maw
     for name in ["bolt-{}", "clang-{}", "libclang-rt-{}-dev", "lld-{}", "llvm-{}"]
 ]
 
+# Before version 20, BOLT's runtimes are not where it looks for them.
+_BOLT_RUNTIMES = {
+    "usr/lib/" + name: symlink("llvm-{}/lib/{}".format(BOOTSTRAP, name))
+    for name in ["libbolt_rt_hugify.a", "libbolt_rt_instr.a"]
+    if BOOTSTRAP < 20
+}
+
 def llvm_root(packages = [], toolchain = None):
     """Debian's LLVM under its plain names (clang, ld.lld, llvm-bolt), the shell tools, and `packages`.
 
@@ -18,4 +25,4 @@ def llvm_root(packages = [], toolchain = None):
     if toolchain:
         names = {"usr/local/bin/" + tool: symlink("../{}/{}".format(tools, tool)) for tool in ["llvm-bolt", "merge-fdata"]}
         names["usr/local"] = toolchain
-    return tree({".": debian(_PACKAGES + packages, suite = _suite)} | names)
+    return tree({".": debian(_PACKAGES + packages, suite = _suite)} | names | _BOLT_RUNTIMES)

@@ -2,7 +2,8 @@
 # Compares what /in/toolchain and Debian's clang of the same version say about clang's own C tests.
 set -eu
 
-find /in/tests/C /in/tests/Lexer /in/tests/Parser /in/tests/Preprocessor /in/tests/Sema -name '*.c' | sort >files
+# Debian's clang does not have strlcpy and strlcat built in, and `__debug` crashes clang or shows its insides.
+grep -rLE --include='*.c' 'strlcpy|strlcat|__debug' /in/tests/C /in/tests/Lexer /in/tests/Parser /in/tests/Preprocessor /in/tests/Sema | sort >files
 # -Weverything alone would not do: some of its warnings make clang build every control flow graph.
 for flags in '-Wall -Wextra -Wimplicit-fallthrough -Wconditional-uninitialized -Wtautological-compare' -Weverything; do
     for side in /usr/local /in/toolchain; do
@@ -10,8 +11,9 @@ for flags in '-Wall -Wextra -Wimplicit-fallthrough -Wconditional-uninitialized -
             # shellcheck disable=SC2086 # a list of words
             "$side/bin/clang" -cc1 -triple x86_64-linux-gnu -fgnuc-version=4.2.1 -fsyntax-only -isystem /usr/lib/llvm-22/lib/clang/22/include \
                 $flags "$file" 2>&1 </dev/null | grep -aE ': (warning|error|note): ' || true
-        done <files >"said-${side##*/}"
+        done <files | sort >"said-${side##*/}" &
     done
+    wait
     diff said-local said-toolchain
     grep -q 'Wunsequenced' said-toolchain
     echo "$(wc -l <files) files, $(wc -l <said-toolchain) diagnostics, all equal, with $flags" | tee -a /out/summary
