@@ -12,7 +12,7 @@ export CAIRN_STORE=${CAIRN_STORE:-$work/store}
 python3 - "$count" >sequences <<'EOF'
 import random, sys
 random.seed(1)
-passes = """adce bdce correlated-propagation dse early-cse function-attrs globalopt gvn indvars inline instcombine instsimplify
+passes = """adce bdce correlated-propagation dse early-cse function-attrs globalopt gvn indvars inline instcombine<no-verify-fixpoint> instsimplify
     ipsccp jump-threading loop-rotate loop-simplify mem2reg memcpyopt reassociate sccp simplifycfg sink sroa tailcallelim""".split()
 prefixes = [[file] + random.choices(passes, k=5) for file in ["lfunc", "lobject", "lstring", "ltm", "lundump"] for _ in range(4)]
 for _ in range(int(sys.argv[1])):
@@ -36,9 +36,9 @@ def _plain(name, script):
 each = _plain("each", 'in=/in/starts/\$1/module.bc; shift; for pass; do opt -passes=\$pass \$in -o \$\$.bc || exit 255; in=\$\$.bc; done')
 EOF
 
-"$cairn" build starts --no-link >/dev/null
+"$cairn" build starts --no-link >/dev/null 2>&1
 start=$EPOCHREALTIME
-"$cairn" build ends --no-link -j2 --json 2>/dev/null >summary
+"$cairn" build ends --no-link -j2 --json 2>log >summary || { tail -n 20 log >&2 && exit 1; }
 ours=$(awk "BEGIN { print $EPOCHREALTIME - $start }")
 plain=$("$cairn" run each -j2 --json | jq .wall_ms)
 jq -r --argjson ours "$ours" --argjson plain "$plain" --argjson count "$count" \

@@ -6,6 +6,9 @@ load("roots.star", "llvm_root")
 _root = llvm_root()
 _PIPELINES = {"-O3": "default<O3>", "-Oz": "default<Oz>"}
 
+# Named alone, instcombine runs a check for LLVM's own tests, which ordinary code fails.
+_SPELLINGS = _PIPELINES | {"instcombine": "instcombine<no-verify-fixpoint>"}
+
 # Without names and the order of uses, a module that no pass changed is written as the same bytes.
 _OPT = "opt --discard-value-names --preserve-bc-uselistorder=false -o /out/module.bc"
 
@@ -35,7 +38,7 @@ def apply(state, actions, timeout = "1m"):
             root = _root,
             inputs = {"state": state.module},
             # opt verifies what it writes.
-            script = "exec {} {} /in/state/module.bc".format(_OPT, shell_quote("-passes=" + _PIPELINES.get(action, action))),
+            script = "exec {} {} /in/state/module.bc".format(_OPT, shell_quote("-passes=" + _SPELLINGS.get(action, action))),
             timeout = timeout,
         )
         state = struct(name = state.name, start = state.start, before = state.module, module = module)

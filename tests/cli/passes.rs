@@ -47,7 +47,7 @@ fn actions_are_shared_observed_and_run() {
     assert_eq!(build("module", "sroa gvn")["built"], 1);
     assert_eq!(build("module", "sroa sroa sroa gvn")["built"], 0);
 
-    assert_eq!(project.run(&["run", "run", "-D", "passes=-O3"]).ok().stdout, "two words 45\n");
+    assert_eq!(project.run(&["run", "run", "-D", "passes=instcombine -O3"]).ok().stdout, "two words 45\n");
     project.run(&["check", "module", "-D", "passes=sroa"]).ok();
     project.run(&["build", "module", "-D", "passes=absent"]).exits(1).says("unknown pass name");
     project.build(&["from_text"]);
