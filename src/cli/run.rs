@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::context::Context;
@@ -35,8 +35,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let (graph, target) = args.recipe.target(&args.target)?;
     ensure!(graph[target.node].is_script(), Fault::usage(format!("{} has no script to run", target.name)));
     let session = Session::open(context, &args.build)?;
-    let report = session.build(&graph, &Vec::from_iter(graph[target.node].inputs()))?;
-    let derivation = report.derivation(&graph, target.node).context("its inputs were not built")?;
+    let derivation = session.build_inputs(&graph, target.node)?;
     let settings = Settings { use_steps: false, remote: None, ..session.settings.clone() };
     let builder = Builder::new(&session.store, &session.caches, &session.mirrors, settings, &drop);
 

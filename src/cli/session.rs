@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use bytesize::ByteSize;
 
 use super::context::Context;
@@ -13,7 +13,7 @@ use super::remote::RemoteArgs;
 use super::{interrupt, output};
 use crate::build::{Builder, Event, Report, Settings};
 use crate::cache::Caches;
-use crate::model::{Cancel, Graph, NodeId};
+use crate::model::{Cancel, Derivation, Graph, NodeId};
 use crate::recipe::{Recipes, Target};
 use crate::sandbox::Backend;
 use crate::source::Mirrors;
@@ -160,6 +160,12 @@ impl Session {
     /// Brings `nodes` into the store. Every failure is shown; the last is returned.
     pub fn build(&self, graph: &Graph, nodes: &[NodeId]) -> Result<Report> {
         without_failures(self.builder().build(graph, nodes, &self.cancel)?)
+    }
+
+    /// Brings the inputs of `node` into the store, and gives its derivation.
+    pub fn build_inputs(&self, graph: &Graph, node: NodeId) -> Result<Derivation> {
+        let report = self.build(graph, &Vec::from_iter(graph[node].inputs()))?;
+        report.derivation(graph, node).context("its inputs were not built")
     }
 
     /// Builds `targets` and records their provenance.

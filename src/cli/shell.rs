@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use super::context::Context;
 use super::session::{BuildArgs, Session};
@@ -26,9 +26,9 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
             (Limits::default(), failure.derivation)
         }
         Stage::Node { graph, node, .. } => {
-            let report = session.build(&graph, &Vec::from_iter(graph[node].inputs()))?;
+            let derivation = session.build_inputs(&graph, node)?;
             note!("`sh -eu $CAIRN_SCRIPT` runs the script");
-            (graph[node].limits, report.derivation(&graph, node).context("its inputs were not built")?)
+            (graph[node].limits, derivation)
         }
     };
     Ok(match session.builder().shell(&derivation, limits, &session.cancel)? {

@@ -13,7 +13,7 @@ use sha2::{Digest as _, Sha256};
 
 use self::api::content_addressable_storage_client::ContentAddressableStorageClient as StorageClient;
 use super::connection::{PATIENCE, Refusal, Service, answer, retrying};
-use crate::cache::parallel;
+use crate::cache::{network, parallel};
 use crate::model::{Cancel, Name};
 
 const CHUNK: u64 = 1 << 20;
@@ -22,8 +22,6 @@ const BATCH_ENTRY: u64 = 256;
 const DIGESTS_PER_QUESTION: usize = 10_000;
 /// The most that is read into memory: the list of a result's files, or what a worker printed.
 const LARGEST_DOCUMENT: i64 = 16 << 20;
-/// Bytes a second, below which an upload has stalled.
-const SLOWEST_RATE: u64 = 16 << 10;
 
 #[derive(Clone)]
 pub(super) struct Blob {
@@ -73,7 +71,7 @@ fn next_chunk(reader: &mut impl Read) -> std::io::Result<Vec<u8>> {
 }
 
 fn time_to_send(size: u64) -> Duration {
-    PATIENCE + Duration::from_secs(size / SLOWEST_RATE)
+    PATIENCE + network::allowance(size as usize)
 }
 
 impl Service {

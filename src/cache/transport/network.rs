@@ -46,7 +46,8 @@ pub fn upload_timeout(timeout: Duration, size: usize) -> Duration {
     timeout.saturating_mul(UPLOAD_PATIENCE).saturating_add(allowance(size))
 }
 
-fn allowance(size: usize) -> Duration {
+/// The time that `size` bytes may take.
+pub fn allowance(size: usize) -> Duration {
     Duration::from_secs(size as u64 / SLOWEST_RATE)
 }
 
