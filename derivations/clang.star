@@ -8,6 +8,7 @@ load("clang/release.star", "archive", "boot_test", "passed", "split_symbols")
 load("clang/training.star", "kernel_training")
 load("lib/llvm.star", "llvm_build", "llvm_build_root", "llvm_runtimes", "llvm_source", "llvm_suites")
 load("lib/llvm_stages.star", "CPU", "SUMMARY", "llvm_stages")
+load("lib/mlgo.star", "USE_REGALLOC_MODEL", "mlgo")
 load("lib/trees.star", "together")
 
 _targets = option("targets", default = ["X86", "AArch64", "ARM"], help = "The back ends, as in LLVM_TARGETS_TO_BUILD.")
@@ -16,6 +17,10 @@ _release = option("release", default = "", help = "A label, such as a date, for 
 _components = option("components", default = [], help = "More to install, such as libclang, clang-format or llvm-cov.")
 _speed_patches = option("speed_patches", default = True, help = "Apply cairn's own patches, which make clang parse C faster.")
 _stage1 = option("stage1", default = False, help = "First build the compiler that builds the rest from the same source.")
+_inliner = tree_option("mlgo_inliner", help = "A saved model to compile in, for -mllvm -enable-ml-inliner=release.")
+_regalloc = tree_option("mlgo_regalloc", help = "A saved model to compile in, for -mllvm -regalloc-enable-advisor=release.")
+_stage1_inliner = tree_option("stage1_mlgo_inliner", help = "Stage 1's, if not mlgo_inliner.")
+_stage1_regalloc = tree_option("stage1_mlgo_regalloc", help = "Stage 1's, if not mlgo_regalloc. It guides the compiles of the later stages.")
 _suites = option("suites", default = ["check-llvm", "check-clang", "check-lld"], help = "The test suites of clang-suites.")
 _release_tests = option("release_tests", default = ["boot"], choices = ["boot", "suites"], help = "What clang-release waits for.")
 
@@ -25,6 +30,8 @@ if any([character in _vendor for character in ['"', "\\", ";", "$", "#", "\n"]])
     fail("`vendor` passes through CMake into a C string, so it cannot hold a line break or any of \" \\ ; $ #")
 if not all([character.isalnum() or character in "._+-" for character in _release.elems()]):
     fail("`release` goes into a file's name, so it can hold only letters, digits and . _ + -")
+if (_stage1_inliner or _stage1_regalloc) and not _stage1:
+    fail("stage1_mlgo_inliner and stage1_mlgo_regalloc need stage1=true")
 
 _src = llvm_source()
 _commit = _src.commit() or ""
@@ -59,12 +66,15 @@ _COMPONENTS = [
     "llvm-symbolizer",
 ]
 
+_models = mlgo("clang-models", _inliner, _regalloc)
+_stage1_models = mlgo("clang-stage1-models", _stage1_inliner or _inliner, _stage1_regalloc or _regalloc)
+
 _bootstrap = together("clang-stage1", [
-    llvm_build("clang-stage1", _src, components = _COMPONENTS, defines = _DRIVER, **_TOOLCHAIN),
+    llvm_build("clang-stage1", _src, components = _COMPONENTS, defines = _DRIVER | _stage1_models.defines, inputs = _stage1_models.inputs, **_TOOLCHAIN),
     llvm_runtimes("clang-stage1-runtimes", _src, ["compiler-rt"], {"COMPILER_RT_BUILD_SANITIZERS": False, "COMPILER_RT_BUILD_MEMPROF": False}),
 ]) if _stage1 else None
 
-_training = kernel_training(_targets, _bootstrap)
+_training = kernel_training(_targets, _bootstrap, [USE_REGALLOC_MODEL] if _regalloc else [])
 
 _stages = llvm_stages(
     "clang",
@@ -72,7 +82,9 @@ _stages = llvm_stages(
     toolchain = _bootstrap,
     backends = _targets,
     components = _COMPONENTS + [component for component in _components if component not in _COMPONENTS],
-    defines = _DRIVER,
+    defines = _DRIVER | _models.defines,
+    inputs = _models.inputs,
+    codegen_flags = [USE_REGALLOC_MODEL] if _stage1 and (_stage1_regalloc or _regalloc) else [],
     version_defines = {"CLANG_VENDOR": _vendor, "LLD_VENDOR": _vendor, "LLVM_FORCE_VC_REPOSITORY": _release, "LLVM_FORCE_VC_REVISION": _commit},
     generators = ["clang-tblgen", "llvm-min-tblgen", "llvm-tblgen"],
     executable = "bin/llvm",

@@ -39,7 +39,7 @@ def _choose(arch, source, configured):
 def _sample(toolchain, arch, list):
     return "sh /in/sample.sh {0} /in/{1} $(cat /in/{1}-files/{2})".format(toolchain, arch, list)
 
-def kernel_training(targets, toolchain):
+def kernel_training(targets, toolchain, flags):
     """Returns struct(source, workload, is_long, tests). `tests(final, reference)` gives derivations with empty outputs."""
     possible = [arch for arch, backend in _BACKENDS.items() if backend in targets or "all" in targets]
     arches = _arches or possible
@@ -52,7 +52,7 @@ def kernel_training(targets, toolchain):
     source = _source()
     kernels = {arch: configure_kernel("linux-" + arch, source, arch, _config or "defconfig") for arch in arches}
     inputs = kernel_inputs(kernels, source) | {arch + "-files": _choose(arch, source, kernels[arch]) for arch in arches}
-    env = {"LINUX": "/in/linux", "KCFLAGS": " ".join(check_flags(_flags))}
+    env = {"LINUX": "/in/linux", "KCFLAGS": " ".join(check_flags(flags + _flags))}
     root = llvm_root(toolchain = toolchain)
 
     if _workload:

@@ -25,12 +25,11 @@ _DEFINES = {
     "LLVM_INCLUDE_EXAMPLES": False,
     "LLVM_INCLUDE_TESTS": False,
     "LLVM_INSTALL_UTILS": True,
-    "LLVM_USE_STATIC_ZSTD": True,
-    "ZLIB_LIBRARY": "/usr/lib/x86_64-linux-gnu/libz.a",
 }
 
 # What is installed then needs no shared library but glibc's.
-_SELF_CONTAINED = ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs=libz.a,--exclude-libs=libzstd.a"]
+_STATIC_DEFINES = {"LLVM_USE_STATIC_ZSTD": True, "ZLIB_LIBRARY": "/usr/lib/x86_64-linux-gnu/libz.a"}
+_STATIC_LDFLAGS = ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs=libz.a,--exclude-libs=libzstd.a"]
 
 def llvm_build_root(packages = [], toolchain = None):
     """The root that LLVM is built in. The arguments are those of `llvm_root`."""
@@ -72,6 +71,9 @@ def codegen(flags = [], lto = "off", link_flags = [], executable_flags = [], qui
         ),
     )
 
+# Precompiled headers and one step for each compile, for a build that shares its parsing with no other.
+ONE_STAGE = struct(inputs = {}, env = {"CODEGEN": "direct"})
+
 def llvm_build(
         name,
         src,
@@ -82,6 +84,7 @@ def llvm_build(
         assertions = False,
         generators = None,
         code = codegen(),
+        self_contained = True,
         defines = {},
         targets = ["install-distribution"],
         ldflags = [],
@@ -101,12 +104,13 @@ def llvm_build(
       backends: as in LLVM_TARGETS_TO_BUILD.
       assertions: whether LLVM checks its assertions.
       generators: a tree whose bin/ holds llvm-tblgen and the like, which are then not built again.
-      code: from `codegen`. None runs CMake's commands as they are, with no precompiled header, as GCC needs.
+      code: from `codegen`, or ONE_STAGE. None runs CMake's commands as they are, with no precompiled header, as GCC needs.
+      self_contained: link the C++ library, zlib and zstd statically. Shared libraries that work together must not each have a copy.
       defines: more defines, which override these.
       targets: ninja targets to build instead of installing. `keep` puts what they make into the output.
       ldflags, root, inputs, env, before, after, **more: as for `cmake`.
     """
-    base = _DEFINES | {
+    base = _DEFINES | (_STATIC_DEFINES if self_contained else {}) | {
         "LLVM_DISTRIBUTION_COMPONENTS": components,
         "LLVM_ENABLE_ASSERTIONS": assertions,
         "LLVM_ENABLE_PROJECTS": projects,
@@ -132,7 +136,7 @@ def llvm_build(
         folder = "llvm",
         defines = base | defines,
         targets = targets,
-        ldflags = _SELF_CONTAINED + ldflags,
+        ldflags = (_STATIC_LDFLAGS if self_contained else []) + ldflags,
         root = root or llvm_build_root(),
         inputs = inputs,
         env = env,

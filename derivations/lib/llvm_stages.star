@@ -119,7 +119,7 @@ def _merged(name, profiles, root):
         memory = "2G",
     ).path("profile")
 
-def llvm_stages(name, src, *, components, executable, workload, long_training = False, generators = [], toolchain = None, defines = {}, version_defines = {}, **build):
+def llvm_stages(name, src, *, components, executable, workload, long_training = False, generators = [], toolchain = None, codegen_flags = [], defines = {}, version_defines = {}, **build):
     """Returns struct(plain, instrumented, pgo_profile, optimized, bolt_profile, final, reference).
 
     A stage that the options leave out is None. `optimized` is before BOLT. `reference` is the least
@@ -134,6 +134,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
       long_training: generate good code for the instrumented build, which then takes longer to build than a short training saves.
       generators: table generators to build once for all stages.
       toolchain: a tree with the clang and lld to build with, in place of Debian's.
+      codegen_flags: for that toolchain's code generator, in the optimised stages.
       version_defines: defines that only change what --version says. They reach the last stage alone, so they repeat no training.
       defines, **build: as for `llvm_build`.
     """
@@ -150,14 +151,14 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
         instrumented = stage(name + "-instrumented", code = code, derive = _instrumenting)
         profile = pgo_train(name + "-pgo-profile", instrumented, workload).merged
         if _cspgo:
-            code = _final_code(_lto, _COUNTERS + ["-fcs-profile-generate=/dev/shm/raw"])
+            code = _final_code(_lto, codegen_flags + _COUNTERS + ["-fcs-profile-generate=/dev/shm/raw"])
             second = stage(name + "-cs-instrumented", code = code, derive = partial(_using, profile))
             context = pgo_train(name + "-cs-profile", second, workload).merged
             profile = _merged(name + "-cspgo-profile", {"first-profile": profile, "cs-profile": context}, workload.root)
 
     optimized = last_stage(
         name + "-pgo",
-        code = _final_code(_lto, link_flags = [] if _bolt == "off" else _FOR_BOLT),
+        code = _final_code(_lto, codegen_flags, link_flags = [] if _bolt == "off" else _FOR_BOLT),
         derive = partial(_using, profile) if profile else derivation,
     )
 
@@ -167,7 +168,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
         layout = bolt(name, optimized, executable, workload, flags = _bolt_flags, profile = _bolt_profile or sampled, memory = "6G")
 
     return struct(
-        plain = last_stage(name + "-plain", code = _final_code("off")),
+        plain = last_stage(name + "-plain", code = _final_code("off", codegen_flags)),
         instrumented = instrumented,
         pgo_profile = profile,
         optimized = optimized,

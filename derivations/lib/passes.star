@@ -1,7 +1,7 @@
 """Pass pipelines, one derivation an action. docs/passes.md describes them."""
 
 load("flags.star", "check_flags")
-load("roots.star", "llvm_root")
+load("roots.star", "BOOTSTRAP", "llvm_root")
 
 _root = llvm_root()
 _PIPELINES = {"-O3": "default<O3>", "-Oz": "default<Oz>"}
@@ -30,15 +30,27 @@ def benchmark(name, source, files = [], flags = []):
     )
     return struct(name = name, start = module, before = module, module = module)
 
-def apply(state, actions, timeout = "1m"):
+def plugin(name, source, files, flags = []):
+    """Passes of your own, for `apply`: the C++ `files` of `source`, which define llvmGetPassPluginInfo."""
+    return derivation(
+        name = name,
+        root = llvm_root(["llvm-{}-dev".format(BOOTSTRAP)]),
+        inputs = {"source": source},
+        script = "cd /in/source; clang++ $(llvm-config --cxxflags) -O1 -fPIC -shared -fuse-ld=lld -o /out/plugin.so " + shell_quote(
+            check_flags(flags) + ["./" + file for file in files],
+        ),
+    )
+
+def apply(state, actions, timeout = "1m", plugin = None):
     """The state after `actions`: one or a list of `opt` passes, such as "instcombine", or "-O3" or "-Oz"."""
+    opt = _OPT + (" --load-pass-plugin=/in/plugin/plugin.so" if plugin else "")
     for action in [actions] if type(actions) == "string" else actions:
         module = derivation(
             name = "{} {}".format(state.name, action)[:200],
             root = _root,
-            inputs = {"state": state.module},
+            inputs = {"state": state.module} | ({"plugin": plugin} if plugin else {}),
             # opt verifies what it writes.
-            script = "exec {} {} /in/state/module.bc".format(_OPT, shell_quote("-passes=" + _SPELLINGS.get(action, action))),
+            script = "exec {} {} /in/state/module.bc".format(opt, shell_quote("-passes=" + _SPELLINGS.get(action, action))),
             timeout = timeout,
         )
         state = struct(name = state.name, start = state.start, before = state.module, module = module)

@@ -237,18 +237,15 @@ impl<'a> Pass<'a> {
 
     /// The node is resolved and wanted.
     fn make_present(&mut self, id: NodeId) -> Result<()> {
-        let Resolved { output, how, .. } = &self.report.resolved[&id];
+        let output = &self.report.resolved[&id].output;
         if self.nodes[id.0].present || self.builder.store.hold(output)? {
             self.set_present(id);
         } else if self.builder.caches.is_empty() {
             self.must_run(id);
-        } else if !self.builder.settings.dry_run {
+        } else if self.builder.settings.dry_run {
+            self.queue(id, Task::AskFor(output.clone()));
+        } else {
             self.queue(id, Task::Substitute(output.clone()));
-        } else if *how == How::Reused
-            && self.report.resolved[&id].receipt.as_ref().is_some_and(|receipt| self.builder.is_own(receipt))
-        {
-            // A dry run does not ask caches for content: it expects them to hold what others built.
-            self.must_run(id);
         }
         Ok(())
     }
@@ -367,6 +364,7 @@ impl<'a> Pass<'a> {
                 self.report.resolved.entry(id).and_modify(|resolved| resolved.how = How::Substituted);
                 self.set_present(id);
             }
+            Ok(Done::InCaches) => {}
             Ok(Done::NotInCaches) => self.must_run(id),
             // Only an echo of whatever stopped the build.
             Err(_) if self.stop.is_set() => {}

@@ -15,7 +15,9 @@ pub(super) enum Task {
     Import,
     /// Ask the caches for a receipt.
     LookUp(Key),
-    /// Ask the caches for an output.
+    /// Ask the caches whether they have an output, and leave it there.
+    AskFor(Tree),
+    /// Get an output from the caches.
     Substitute(Tree),
     Run(Derivation),
 }
@@ -26,6 +28,7 @@ pub(super) enum Done {
     /// The output is known and in the store.
     Produced(Resolved),
     Substituted,
+    InCaches,
     NotInCaches,
 }
 
@@ -54,7 +57,7 @@ impl Lane {
 impl Task {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::LookUp(_) => Lane::LookUp,
+            Self::LookUp(_) | Self::AskFor(_) => Lane::LookUp,
             Self::Substitute(_) => Lane::Transfer,
             Self::Run(derivation) if derivation.operation.is_download() => Lane::Transfer,
             Self::Run(derivation) if derivation.operation.script().is_some() => Lane::Script,
@@ -75,6 +78,9 @@ impl Builder<'_> {
                 let receipt = self.chosen_receipt(node, key)?;
                 Ok(receipt.map_or(Done::NotInCaches, |receipt| Done::Resolved(Resolved::by(receipt, How::Substituted))))
             }
+            Task::AskFor(tree) => {
+                Ok(self.caches.describe(tree.digest(), cancel)?.map_or(Done::NotInCaches, |_| Done::InCaches))
+            }
             Task::Substitute(tree) => {
                 self.start(id, node, Activity::Substituting);
                 let fetched = self.caches.fetch(self.store, &tree, cancel, &self.transfer_progress(id))?;
@@ -93,10 +99,6 @@ impl Builder<'_> {
 
     pub(super) fn transfer_progress(&self, node: NodeId) -> impl Fn(u64, Option<u64>) + Sync {
         move |bytes, total| (self.events)(Event::Transferred { node, bytes, total })
-    }
-
-    pub(super) fn is_own(&self, receipt: &Signed<Receipt>) -> bool {
-        self.store.signer().is_ok_and(|signer| signer.public_key() == receipt.signer())
     }
 
     /// The receipt to use for `key` among those in the store, under today's trust.

@@ -1,6 +1,7 @@
 //! Copying what is at a URL into a file, through failures that may pass.
 
 use std::io::{Read, Seek, Write};
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use sha2::Digest as _;
 use tokio::runtime::Runtime;
 use url::Url;
 
-use super::Sources;
+use super::{Sources, pip};
 use crate::model::{Cancel, Sha256};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -88,9 +89,16 @@ impl<'a> Transfer<'a> {
         let url = Url::parse(url).map_err(|error| Miss::Lasting(format!("not a URL: {error}")))?;
         self.restart()?;
         match url.scheme() {
-            "file" => self.copy_local(&url)?,
+            "file" => {
+                let absolute = |()| Miss::Lasting("write file:/// and an absolute path".into());
+                self.copy_local(&url.to_file_path().map_err(absolute)?)?;
+            }
+            "pip" => {
+                let scratch = self.sources.store.scratch()?;
+                self.copy_local(&pip::download(url.path(), scratch.path(), self.sources.cancel)?)?;
+            }
             "http" | "https" => self.get_with_retries(&url)?,
-            _ => return Err(Miss::Lasting("only http:, https: and file: URLs can be fetched".into())),
+            _ => return Err(Miss::Lasting("only http:, https:, file: and pip: URLs can be fetched".into())),
         }
         Ok(Sha256(self.hasher.finalize_reset().into()))
     }
@@ -114,12 +122,11 @@ impl<'a> Transfer<'a> {
         Ok(())
     }
 
-    fn copy_local(&mut self, url: &Url) -> Result<(), Miss> {
+    fn copy_local(&mut self, path: &Path) -> Result<(), Miss> {
         let unreadable = |error: std::io::Error| match error.kind() {
             std::io::ErrorKind::NotFound => Miss::NotFound,
             _ => Miss::Lasting(error.to_string()),
         };
-        let path = url.to_file_path().map_err(|()| Miss::Lasting("write file:/// and an absolute path".into()))?;
         let mut file = std::fs::File::open(path).map_err(unreadable)?;
         let total = file.metadata().map_err(unreadable)?.len();
         let mut buffer = vec![0; 256 << 10];

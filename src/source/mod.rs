@@ -8,6 +8,7 @@ mod http;
 mod local;
 mod lock;
 mod patch;
+mod pip;
 mod program;
 
 pub use debian::{AptLender, Mirrors};

@@ -1,4 +1,4 @@
-//! Running the host's git and apt.
+//! Running the host's git, apt and pip.
 
 use std::io::{Read, Seek};
 use std::process::{Child, Command, Stdio};

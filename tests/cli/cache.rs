@@ -279,3 +279,14 @@ fn serve_checks_what_is_uploaded() {
     assert_eq!(host.run(&["verify", "--json"]).ok().json()["blobs"], 0);
     assert_eq!(client.get(format!("{url}/v1/%2e%2e/signing-key")).send().unwrap().status(), 404);
 }
+
+#[test]
+fn a_dry_run_knows_which_collected_outputs_the_cache_has() {
+    let Publisher { project, cache, .. } = Publisher::new();
+    project.build(&["last", "-D", "flag=unpushed"]);
+    std::fs::remove_file(project.path("result")).unwrap();
+    project.run(&["gc"]).ok();
+    let plan = |flag| project.run(&["build", "--dry-run", "last", "-D", flag, "--cache", &cache]).ok();
+    plan("flag=fast").says("nothing to build");
+    plan("flag=unpushed").says("would build last").never_says("would build second");
+}

@@ -144,3 +144,39 @@ fn the_lock_pins_a_url_keeps_its_file_and_moves_only_when_told() {
     assert!(!project.read("cairn.lock").contains("dummy"));
     project.run(&["lock", "--update", "lastest"]).exits(2).says("neither a pinned package");
 }
+
+#[test]
+#[ignore = "needs pip; run .ci/servers"]
+fn a_wheel_comes_from_the_index_that_pip_is_set_to() {
+    // Not for this machine, so that pip's own choice would miss it.
+    const NAME: &str = "tiny_lib-1.0-cp38-cp38-manylinux_2_17_aarch64.manylinux2014_aarch64.whl";
+    let maker = Project::new();
+    maker.write("w/tiny_lib.py", "answer = 42");
+    let metadata = "Metadata-Version: 2.1\nName: tiny-lib\nVersion: 1.0\nRequires-Dist: absent\n";
+    maker.write("w/tiny_lib-1.0.dist-info/METADATA", metadata);
+    maker.write("w/tiny_lib-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\n");
+    maker.sh("cd w; python3 -m zipfile -c ../wheel *");
+    let wheel = std::fs::read(maker.path("wheel")).unwrap();
+    let hash = sha256(&wheel);
+    let web = Web::serve(move |asked, _| match asked.target.as_str() {
+        "/tiny-lib/" => reply("200 OK\r\nContent-Type: text/html", format!("<a href='/{NAME}'>{NAME}</a>").as_bytes()),
+        path if path.ends_with(NAME) => reply("200 OK", &wheel),
+        _ => reply("404 Not Found", b""),
+    });
+    let build = |name: &str, hash: &str| {
+        let project = Project::new();
+        project.write("build.star", format!("it = unpack(fetch('pip:{name}', '{hash}')).path('tiny_lib.py')"));
+        let mut command = project.command(&["build", "it"]);
+        command.env("PIP_CONFIG_FILE", "/dev/null");
+        command.env("PIP_INDEX_URL", web.url.replace("://", "://dummy:hunter2@"));
+        (Run::of(&mut command).never_says("hunter2"), project)
+    };
+    let (run, project) = build(NAME, &hash);
+    run.ok();
+    assert_eq!(project.read("result"), "answer = 42");
+    build(NAME, &sha256(BODY)).0.exits(1).says("does not match its pin");
+    build("absent-1.0-py3-none-any.whl", &hash).0.exits(1).says("No matching distribution");
+    for name in ["tiny_lib==1.0", "--pre-1-py3-none-any.whl", "../tiny_lib-1.0-py3-none-any.whl"] {
+        build(name, &hash).0.exits(1).says("a wheel's file name");
+    }
+}

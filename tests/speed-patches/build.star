@@ -1,4 +1,4 @@
-"""The speed patches lose and add no diagnostic but -Wpadded: `cairn build tests/speed-patches/build.star:same -D toolchain=result`."""
+"""The speed patches lose and add no diagnostic: `cairn build tests/speed-patches/build.star:same -D toolchain=result`."""
 
 load("@cairn//lib/roots.star", "llvm_root")
 

@@ -4,8 +4,8 @@ set -eu
 
 # Debian's clang does not have strlcpy and strlcat built in, and `__debug` crashes clang or shows its insides.
 grep -rLE --include='*.c' 'strlcpy|strlcat|__debug' /in/tests/C /in/tests/Lexer /in/tests/Parser /in/tests/Preprocessor /in/tests/Sema | sort >files
-# -Weverything alone would not do: some of its warnings make clang build every control flow graph.
-for flags in '-Wall -Wextra -Wimplicit-fallthrough -Wconditional-uninitialized -Wtautological-compare' '-Weverything -Wno-padded'; do
+# -Weverything alone would not do: some of its warnings make clang build every control flow graph, and three turn the first patch off.
+for flags in '-Wall -Wextra -Wimplicit-fallthrough -Wconditional-uninitialized -Wtautological-compare' '-Weverything -Wno-padded -Wno-packed -Wno-unaligned-access' -Weverything; do
     for side in /usr/local /in/toolchain; do
         while read -r file; do
             # shellcheck disable=SC2086 # a list of words

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: compile.sh COMPILER FLAG... -MD -MT OBJECT -MF DEPFILE -o OBJECT -c SOURCE
 # Compiles in two steps. The first parses, on top of a precompiled header, and is the same in every
-# stage. The second optimises its bitcode with the flags of this one.
+# stage. The second optimises its bitcode with the flags of this one. A `direct` build does both at once.
 set -eu
 shopt -s extglob
 
@@ -25,6 +25,10 @@ clang/lib/CodeGen/*) area=clang-codegen ;;
 clang/lib/@(Sema|Parse|Serialization|Frontend|ExtractAPI)/*) area=clang-sema ;;
 clang/lib/@(AST|ASTMatchers|Analysis|APINotes|Edit|Index|InstallAPI|Tooling|StaticAnalyzer)/*) area=clang-ast ;;
 lld/*/*) area=lld ;;
+mlir/lib/@(Support|TableGen|Analysis/Presburger)/*) area=support ;;
+mlir/lib/@(Conversion|Dialect/*/@(Transforms|TransformOps|Pipelines))/* | mlir/lib/Register*) area=mlir-passes ;;
+mlir/lib/@(Bindings|ExecutionEngine)/*) area= ;;
+mlir/lib/*) area=mlir-ir ;;
 *) area= ;;
 esac
 
@@ -50,6 +54,7 @@ precompile() {
 
 bitcode=$object.bc
 parse=("${command[@]}" -emit-llvm -Xclang -disable-llvm-passes -o "$bitcode" -c "$source")
+[[ $codegen != direct ]] || parse=("${command[@]}" -o "$object" -c "$source")
 [[ -z $area ]] || precompile 9>"/build/$area.lock"
 if [[ $area && -e $pch ]]; then
     # The header's extra declarations make a name ambiguous in a few files. Only an ordinary error
@@ -60,6 +65,7 @@ if [[ $area && -e $pch ]]; then
 else
     cairn-step "${parse[@]}"
 fi
+[[ $codegen != direct ]] || exit 0
 
 # -w would hide the warnings about a profile that does not fit.
 optimise=()

@@ -11,7 +11,7 @@ if [ ! -f /in/pgo-profile ] || ! llvm-profdata show --all-functions /in/pgo-prof
     exit 1
 fi
 
-# clang warns of each function that the profile lacks or describes in another shape. There can be
+# LLVM warns of each function that the profile lacks or describes in another shape. There can be
 # thousands, so their names are collected and kept out of the log.
 : >"$scratch/unfit"
 { sh -eu -c "$1" 2>&1 || echo $? >"$scratch/failed"; } | mawk -W interactive -v list="$scratch/unfit" '
@@ -28,7 +28,7 @@ find /out -type f \( -perm -u+x -o -name '*.so*' -o -name '*.a' \) -exec llvm-nm
         $2 ~ /^[TtWw]$/ { sub(/\.llvm\.[0-9]+$/, "", $3); if ($3 in unfit) bad++; else if ($3 in profiled) good++ }
         END {
             printf "the PGO profile fits %d of %d functions\n", good, good + bad
-            if (good + bad == 0) print "error: nothing in /out has symbols and was compiled with $CFLAGS or $CXXFLAGS"
+            if (good + bad == 0) print "error: nothing in /out has symbols and was compiled with $CFLAGS, $CXXFLAGS or $FFLAGS"
             else if (good < bad) print "error: the PGO profile is of another program, or of other sources or flags"
             exit good == 0 || good < bad
         }' "$scratch/unfit" "$scratch/profile" -
