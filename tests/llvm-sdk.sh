@@ -35,10 +35,11 @@ case_missing_library() {
     cat >patches/llvm/1-fault.patch <<'PATCH'
 --- a/llvm/lib/Option/Arg.cpp
 +++ b/llvm/lib/Option/Arg.cpp
-@@ -19 +19,3 @@
+@@ -19,2 +19,4 @@
  using namespace llvm;
 +#include "llvm/TargetParser/Host.h"
 +std::string defaultTriple() { return sys::getDefaultTargetTriple(); }
+ using namespace llvm::opt;
 PATCH
     if try flang.star:flang "${options[@]}"; then return 1; fi
     sed -n '/^error: /,$p' log | tee failure
@@ -48,9 +49,10 @@ PATCH
     cat >patches/llvm/2-fix.patch <<'PATCH'
 --- a/llvm/lib/Option/CMakeLists.txt
 +++ b/llvm/lib/Option/CMakeLists.txt
-@@ -10 +10,2 @@
+@@ -10,2 +10,3 @@
    LINK_COMPONENTS
 +  TargetParser
+   Support
 PATCH
     build flang.star:flang "${options[@]}"
     jq -c .steps summary
@@ -65,14 +67,18 @@ case_flang_default() {
 }
 
 case_mlgo() {
-    "$cairn" build "$tests/mlgo/build.star:advised" --no-link
+    "$cairn" build "$recipes"/mlgo.star:mlgo-mock-{inliner,regalloc} --out-link mock
+    # The instrumented stage is the cheapest.
+    build clang.star:clang-instrumented targets=X86 components=llc,opt mlgo_inliner=mock mlgo_regalloc=mock-2
+    jq -c .steps summary
+    "$cairn" build "$tests/mlgo/build.star:advised" -D toolchain=result --no-link
 }
 
 case_mlir() { build llvm-mlir.star:llvm-mlir-test "${cheaply[@]}" ninja_targets=install-mlir-opt; }
 
 case_python() {
     build llvm-mlir.star:llvm-mlir "${cheaply[@]}" ninja_targets=install-MLIRPythonModules
-    "$cairn" build "$tests/mlir/build.star:imported" -D llvm=result/ --no-link
+    "$cairn" build "$tests/mlir/build.star:imported" -D llvm=result --no-link
 }
 
 case_gpu() {

@@ -1,6 +1,6 @@
-"""MLIR's Python package parses and lowers a module: `cairn build tests/mlir/build.star:imported -D llvm=result/`."""
+"""MLIR's Python package parses and lowers a module: `cairn build tests/mlir/build.star:imported -D llvm=result`."""
 
-load("../../derivations/lib/llvm.star", "llvm_build_root")
+load("@cairn//lib/llvm.star", "llvm_build_root")
 
 imported = derivation(
     name = "mlir-python-test",
