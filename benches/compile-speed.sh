@@ -1,37 +1,60 @@
 #!/usr/bin/env bash
-# How fast two clangs compile x86-64 defconfig files that no built-in recipe trains on.
-# Usage: benches/compile-speed.sh CAIRN BASELINE CANDIDATE [ROUNDS]
+# How fast two clangs do work that no built-in recipe trains on: `kernel` files, `cxx` files, or a `link` by their lld.
+# Usage: benches/compile-speed.sh CAIRN BASELINE CANDIDATE [ROUNDS [WORK]]
 #   as in: benches/compile-speed.sh cairn clang-22 result/bin/clang
 # A machine's speed drifts, so the two alternate file by file, and take turns to go first.
 set -euo pipefail
 export LC_ALL=C
 [ $# -ge 3 ] || { sed -n 's/^# //; 2,4p' "$0" >&2; exit 2; }
-cairn=$1 rounds=${4:-3}
+cairn=$(realpath "$(command -v "$1")") rounds=${4:-3} kind=${5:-kernel}
 compilers=("$(realpath -s "$(command -v "$2")")" "$(realpath -s "$(command -v "$3")")")
-
-# Large and small, as in a whole build.
-objects=(
-    arch/x86/kernel/e820.o block/genhd.o crypto/skcipher.o drivers/acpi/acpica/utlock.o
-    drivers/ata/libata-sata.o drivers/base/devtmpfs.o drivers/gpu/drm/i915/gt/intel_gt.o
-    drivers/hid/hid-lg4ff.o drivers/tty/serial/serial_base_bus.o fs/autofs/inode.o fs/ext4/xattr.o
-    io_uring/fs.o kernel/kprobes.o lib/assoc_array.o mm/pagewalk.o net/core/sock.o
-    net/ipv6/ip6_input.o net/netfilter/nf_nat_sip.o net/wireless/mlme.o sound/core/timer.o
-)
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-"$cairn" build linux-source --out-link "$work/linux" >/dev/null
-"$cairn" build linux-defconfig --out-link "$work/configured" >/dev/null
-export LINUX=$work/linux
-cd "$work/configured"
+cd "$work"
+cat >build.star <<'EOF'
+load("@cairn//lib/roots.star", "llvm_root")
+
+cxx = debian_source("googletest")
+link = llvm_root(["llvm-22-dev"]).path("usr/lib/llvm-22/lib")
+EOF
+
+# Each kind has its `objects`, and a `command_for COMPILER OBJECT` that sets `command`.
+case $kind in
+kernel)
+    # Large and small, as in a whole build.
+    objects=(
+        arch/x86/kernel/e820.o block/genhd.o crypto/skcipher.o drivers/acpi/acpica/utlock.o
+        drivers/ata/libata-sata.o drivers/base/devtmpfs.o drivers/gpu/drm/i915/gt/intel_gt.o
+        drivers/hid/hid-lg4ff.o drivers/tty/serial/serial_base_bus.o fs/autofs/inode.o fs/ext4/xattr.o
+        io_uring/fs.o kernel/kprobes.o lib/assoc_array.o mm/pagewalk.o net/core/sock.o
+        net/ipv6/ip6_input.o net/netfilter/nf_nat_sip.o net/wireless/mlme.o sound/core/timer.o
+    )
+    "$cairn" build linux-source --out-link linux >/dev/null
+    "$cairn" build linux-defconfig >/dev/null
+    export LINUX=$work/linux
+    command_for() { eval "command=(\"\$1\" $(grep -m 1 "^$2 " commands | cut -d ' ' -f 2-) -c)"; }
+    ;;
+cxx)
+    objects=(googletest/src/gtest{,-port,-death-test}.cc googlemock/src/gmock-{matchers,spec-builders}.cc googletest/samples/sample6_unittest.cc)
+    "$cairn" build cxx >/dev/null
+    command_for() { command=("$1" -O2 -Igoogletest -Igoogletest/include -Igooglemock/include -c "$2"); }
+    ;;
+link)
+    objects=('libLLVM*.a')
+    "$cairn" build link >/dev/null
+    # shellcheck disable=SC2206 # a pattern
+    command_for() { command=("$("$1" -print-prog-name=ld.lld)" -shared --allow-multiple-definition --whole-archive $2); }
+    ;;
+*) echo "there is no work called $kind" >&2 && exit 2 ;;
+esac
+cd result
 
 # compile WHICH OBJECT: prints "wall user system", in seconds.
 compile() {
-    local line TIMEFORMAT='%R %U %S'
-    line=$(grep -m 1 "^$2 " commands)
-    eval "local arguments=(${line#* })"
-    # shellcheck disable=SC2154 # set by eval
-    { time "${compilers[$1]}" "${arguments[@]}" -c -o "$work/$1.o" 2>&3; } 3>&2 2>&1
+    local command TIMEFORMAT='%R %U %S'
+    command_for "${compilers[$1]}" "$2"
+    { time "${command[@]}" -o "$work/$1.o" 2>&3; } 3>&2 2>&1
 }
 
 # Round 0 fills the page cache and is not counted.

@@ -33,6 +33,15 @@ for n in 1 2; do $STEP clang++ -O2 -Ifirst -Isecond -c a.cc -o $n.o; done
 """)
 
 starts = tree({str(n): _run("d%d" % n, "echo %d > /out/n" % n) for n in range(100)})
+
+# One after another, so that no start hides behind another script.
+def _chain():
+    last = file("")
+    for n in range(100):
+        last = _run("link%d" % n, "read line < /in/llvm/README.md; echo %d > /out/n" % n, {"last": last, "llvm": debian_source("llvm-toolchain-22")})
+    return last
+
+chain = _chain()
 EOF
 
 # timed TARGET BACKEND STEP: appends the wall and CPU seconds of a build that can reuse nothing.
@@ -46,9 +55,10 @@ timed() {
 median() { awk "{ print $2 }" "times/$1" | sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; }
 
 mkdir times
-"$cairn" build c cxx --no-link >/dev/null
+"$cairn" build c cxx chain --no-link >/dev/null
 sides=(c-namespaces- c-landlock- c-namespaces-cairn-step c-landlock-cairn-step
-    cxx-namespaces- cxx-landlock- cxx-namespaces-cairn-step cxx-landlock-cairn-step starts-namespaces- starts-landlock-)
+    cxx-namespaces- cxx-landlock- cxx-namespaces-cairn-step cxx-landlock-cairn-step starts-namespaces- starts-landlock-
+    chain-namespaces- chain-landlock-)
 for _ in $(seq "$rounds"); do
     for side in "${sides[@]}"; do
         IFS=- read -r target backend step <<<"$side"
