@@ -1,7 +1,7 @@
 """clang and lld in minutes: Debian's static LLVM libraries, relinked and optimised with BOLT for the kernel."""
 
 load("lib/bolt.star", "BOLT_FLAGS", "BOLT_LDFLAGS", "bolt")
-load("lib/linux.star", "DEFCONFIG", "configure_kernel", "kernel_inputs", "kernel_sample", "kernel_workload", "tiny_kernel")
+load("lib/linux.star", "configure_kernel", "kernel_inputs", "kernel_sample", "kernel_workload", "tiny_kernel", _DEFCONFIG = "DEFCONFIG")
 load("lib/qemu.star", "boot", "retrain")
 load("lib/roots.star", "BOOTSTRAP", "llvm_root")
 
@@ -66,7 +66,7 @@ _binary_tools = _link(
 _ARM64_SAMPLE = ["arch/arm64/kernel/cpufeature.o", "drivers/clk/clk-divider.o", "fs/ext4/dir.o", "kernel/fork.o"]
 
 _kernels = {
-    "x86_64": DEFCONFIG,
+    "x86_64": _DEFCONFIG,
     "arm64": configure_kernel("linux-arm64-defconfig", arch = "arm64", objects = _ARM64_SAMPLE),
 }
 

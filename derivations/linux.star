@@ -1,6 +1,6 @@
 """The pinned Linux kernel, for timing compilers on."""
 
-load("lib/linux.star", "DEFCONFIG", "LINUX")
+load("lib/linux.star", _DEFCONFIG = "DEFCONFIG", _LINUX = "LINUX")
 
-linux_source = LINUX
-linux_defconfig = DEFCONFIG
+linux_source = _LINUX
+linux_defconfig = _DEFCONFIG

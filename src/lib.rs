@@ -16,3 +16,4 @@ pub mod sandbox;
 pub mod source;
 pub mod step;
 pub mod store;
+mod wait;

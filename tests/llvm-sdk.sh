@@ -32,13 +32,14 @@ case_fortran() { build fortran.star:fortran; }
 case_missing_library() {
     local options=(shared_libs=true compiler=gcc ninja_targets=install-LLVMOption patches=patches)
     mkdir -p patches/llvm
-    cat >patches/llvm/1-fault.patch <<'PATCH'
+    # The comment makes it a change that no earlier run has built.
+    cat >patches/llvm/1-fault.patch <<PATCH
 --- a/llvm/lib/Option/Arg.cpp
 +++ b/llvm/lib/Option/Arg.cpp
 @@ -19,2 +19,4 @@
  using namespace llvm;
 +#include "llvm/TargetParser/Host.h"
-+std::string defaultTriple() { return sys::getDefaultTargetTriple(); }
++std::string defaultTriple() { return sys::getDefaultTargetTriple(); } // $work
  using namespace llvm::opt;
 PATCH
     if try flang.star:flang "${options[@]}"; then return 1; fi
@@ -54,11 +55,14 @@ PATCH
 +  TargetParser
    Support
 PATCH
+    # What the fix adds to the build, so that only what it changes is left to count.
+    build flang.star:flang "${options[@]::2}" ninja_targets=LLVMTargetParser
     build flang.star:flang "${options[@]}"
     jq -c .steps summary
     readelf -d result/lib/libLLVMOption.so | grep 'NEEDED.*libLLVMTargetParser'
     readelf -p .comment result/lib/libLLVMOption.so | grep GCC
-    [ "$(jq '.steps.ran < .steps.replayed' summary)" = true ]
+    # Configuring, the library's link, its symlink and installing. Its four compiles would be too many.
+    [ "$(jq .steps.ran summary)" -le 4 ]
 }
 
 case_flang_default() {
@@ -74,7 +78,7 @@ case_mlgo() {
     "$cairn" build "$tests/mlgo/build.star:advised" -D toolchain=result --no-link
 }
 
-case_mlir() { build llvm-mlir.star:llvm-mlir-test "${cheaply[@]}" ninja_targets=install-mlir-opt; }
+case_mlir() { build llvm-mlir.star:llvm-mlir-test "${cheaply[@]}" ninja_targets=install-mlir-opt,tblgen-lsp-server,mlir-tblgen; }
 
 case_python() {
     build llvm-mlir.star:llvm-mlir "${cheaply[@]}" ninja_targets=install-MLIRPythonModules

@@ -10,6 +10,9 @@ series=$(part VERSION).$(part PATCHLEVEL)
 release=$series.$(part SUBLEVEL)
 
 mkdir /out/series /out/release
+for stray in /in/patches/*.patch /in/patches/*.diff /in/patches/series; do
+    [ ! -f "$stray" ] || { echo "error: nothing would apply linux/${stray##*/}. Put it in linux/common/ or linux/$series/" >&2 && exit 1; }
+done
 for folder in /in/patches/*/; do
     [ -d "$folder" ] || continue
     case $(basename "$folder") in

@@ -37,10 +37,12 @@ def llvm_build_root(packages = [], toolchain = None):
 
 def patches_option():
     """The folder that `-D patches=` names, or the built-in one."""
-    return tree_option(
-        "patches",
-        help = "A folder of patches, in llvm/, linux/common/ and linux/<version>/.",
-    ) or local("../../patches")
+    patches = tree_option("patches", help = "A folder of patches, in llvm/, linux/common/ and linux/<version>/.")
+    for name in patches.local_names() if patches else []:
+        is_text = name.upper().startswith((".", "COPYING", "LICEN", "README")) or name.endswith(".md")
+        if not is_text and name not in ["clang-speed", "linux", "llvm"]:
+            fail("nothing would apply `{}` in the folder of patches. Put those for any part of llvm-project in llvm/, and the kernel's in linux/common/".format(name))
+    return patches or local("../../patches")
 
 def llvm_source():
     """The tree that `-D llvm=` names, or the pinned one, after the patches of `-D patches=`."""

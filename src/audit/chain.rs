@@ -171,7 +171,7 @@ impl<'a> Verifier<'a> {
 
 fn open_receipt(envelope: Envelope) -> Result<Signed<Receipt>> {
     let receipt: Signed<Receipt> = envelope.open()?;
-    ensure!(receipt.key == receipt.derivation.key(), "it names a key that is not its derivation's");
+    receipt.check_key()?;
     Ok(receipt)
 }
 

@@ -122,12 +122,11 @@ impl Builder<'_> {
             .patch(source, &Vec::from_iter(series), strip)
             .with_context(|| format!("cannot patch {}", node.name))?;
         if !patched.failures.is_empty() {
-            self.store.keep_as_source(&patched.tree)?;
             let fault = Fault::new(format!("patches do not apply to {}", node.name))
                 .details(patched.failures)
                 .hint("rebase each patch, or remove it from the series")
                 .hint(format!(
-                    "for the partly patched tree with its .rej files: cairn install {} DIR",
+                    "for the partly patched tree with its .rej files, until the next gc: cairn install {} DIR",
                     patched.tree.digest()
                 ));
             return Err(fault.into());

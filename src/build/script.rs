@@ -38,8 +38,12 @@ impl Builder<'_> {
         for warning in log_summary::warnings(std::io::BufReader::new(fs_err::File::open(scratch.path().join(LOG))?))? {
             (self.events)(Event::Warning(format!("{}: {warning}", node.name)));
         }
-        if run.output.is_none() {
-            self.keep(&mut run, &scratch).with_context(|| format!("cannot store the output of {}", node.name))?;
+        if run.output.is_none()
+            && let Err(error) = self.keep(&mut run, &scratch)
+        {
+            cancel.check()?;
+            let fault = Fault::of(&error.context(format!("cannot store the output of {}", node.name)));
+            return Err(self.keep_remains(node, derivation, fault, scratch)?.into());
         }
 
         let has_layout = run.fixed_layout || !script.fixed_addresses;
@@ -63,7 +67,9 @@ impl Builder<'_> {
             ..plain_receipt(derivation.clone(), run.output.context("it left no output")?, run.usage)
         };
         let duration = Some(Duration::from_millis(run.usage.wall_ms));
-        self.store.record_attempt(&node.name, Attempt { key: receipt.key, duration })?;
+        if let Err(error) = self.store.record_attempt(&node.name, Attempt { key: receipt.key, duration }) {
+            (self.events)(Event::Warning(format!("cannot note that {} was built: {error:#}", node.name)));
+        }
         Ok(receipt)
     }
 
@@ -95,7 +101,7 @@ impl Builder<'_> {
         node.limits.timeout.or(self.settings.timeout)
     }
 
-    /// Keeps the working folder and the log, and says what went wrong.
+    /// Says what went wrong, and keeps the remains.
     fn failure(&self, node: &Node, derivation: &Derivation, exit: Exit, scratch: Scratch) -> Result<Fault> {
         let how = match exit {
             // The shell's way of saying that its child was killed.
@@ -113,6 +119,11 @@ impl Builder<'_> {
             fault =
                 fault.hint("SIGKILL usually means that memory ran out: lower -j, or raise the derivation's `memory`");
         }
+        self.keep_remains(node, derivation, fault, scratch)
+    }
+
+    /// Keeps the working folder and the log, and adds to `fault` how to see them.
+    fn keep_remains(&self, node: &Node, derivation: &Derivation, fault: Fault, scratch: Scratch) -> Result<Fault> {
         let key = derivation.key();
         let place = if self.settings.remote.is_some() { "with its inputs, on this machine" } else { "where it failed" };
         // On a full disk the cause matters more than the remains.

@@ -1,6 +1,6 @@
 //! Deciding how a directory travels, so that what the cache has of it is not sent again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
@@ -14,6 +14,10 @@ use crate::store::{Frames, Store};
 const WORTH_SHARING: u64 = 256 << 10;
 /// How many patched trees are followed back in search of a base.
 const PATCH_ANCESTORS: usize = 16;
+/// How many inputs of one operation are tried as a base. Each try goes through the whole tree.
+const INPUTS_TRIED: usize = 16;
+/// How many packs are tried for one file. A licence may be in thousands.
+const PACKS_TRIED: usize = 16;
 
 pub(super) struct Plan {
     pub object: Object,
@@ -34,12 +38,24 @@ pub(super) struct Planner<'a> {
     afresh: bool,
     /// Directories whose whole index is planned or was read, and whose packs are in `packs`.
     whole: HashSet<Digest>,
-    packs: HashMap<Digest, Pack>,
+    packs: Vec<(Digest, Pack)>,
+    pack_ids: HashSet<Digest>,
+    /// The start of each packed file's digest, with the position in `packs` of a pack that has it.
+    holders: BTreeSet<(u64, usize)>,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(store: &'a Store, remote: &'a Remote, afresh: bool, cancel: &'a Cancel) -> Self {
-        Self { store, remote, cancel, afresh, whole: HashSet::new(), packs: HashMap::new() }
+        Self {
+            store,
+            remote,
+            cancel,
+            afresh,
+            whole: HashSet::new(),
+            packs: Vec::new(),
+            pack_ids: HashSet::new(),
+            holders: BTreeSet::new(),
+        }
     }
 
     pub fn plan(&mut self, name: &str, top: Digest) -> Result<Plan> {
@@ -101,8 +117,13 @@ impl<'a> Planner<'a> {
     }
 
     fn offer(&mut self, packs: &[Pack]) {
-        let worthwhile = packs.iter().filter(|pack| pack.size() >= WORTH_SHARING);
-        self.packs.extend(worthwhile.map(|pack| (pack.id(), pack.clone())));
+        for pack in packs.iter().filter(|pack| pack.size() >= WORTH_SHARING) {
+            let (id, position) = (pack.id(), self.packs.len());
+            if self.pack_ids.insert(id) {
+                self.holders.extend(pack.0.iter().map(|(file, _)| (start_of(file), position)));
+                self.packs.push((id, pack.clone()));
+            }
+        }
     }
 
     /// Known packs of which at least half is needed, so that a pull wastes little, and the files left over.
@@ -113,8 +134,12 @@ impl<'a> Planner<'a> {
             let needed = |pack: &Pack, missing: &HashSet<_>| -> u64 {
                 pack.0.iter().filter(|file| missing.contains(file)).map(|&(_, size)| u64::from(size)).sum()
             };
-            let mut best_first = Vec::from_iter(&self.packs);
-            best_first.sort_by_cached_key(|(id, pack)| (std::cmp::Reverse(needed(pack, &missing)), **id));
+            let starts = survey.packed.iter().map(|(file, _)| start_of(file));
+            let holders =
+                starts.flat_map(|start| self.holders.range((start, 0)..=(start, usize::MAX)).take(PACKS_TRIED));
+            let positions = BTreeSet::from_iter(holders.map(|&(_, position)| position));
+            let mut best_first = Vec::from_iter(positions.into_iter().map(|position| &self.packs[position]));
+            best_first.sort_by_cached_key(|(id, pack)| (std::cmp::Reverse(needed(pack, &missing)), *id));
             for (_, pack) in best_first {
                 if needed(pack, &missing) * 2 >= pack.size() {
                     for file in &pack.0 {
@@ -126,6 +151,10 @@ impl<'a> Planner<'a> {
         }
         (reused, survey.packed.iter().filter(|file| missing.contains(file)).copied().collect())
     }
+}
+
+fn start_of(digest: &Digest) -> u64 {
+    u64::from_le_bytes(digest.0.as_chunks().0[0])
 }
 
 /// Whether `tree` should be a layer on `base`: what they share is nine tenths of each.
@@ -146,7 +175,9 @@ pub(super) fn relatives(store: &Store, top: Digest) -> Result<Vec<Digest>> {
                 Operation::Assemble => Vec::from_iter(inputs.values()),
                 _ => Vec::new(),
             };
-            for source in sources.into_iter().filter(|source| source.is_directory()).map(Tree::digest) {
+            for source in
+                sources.into_iter().filter(|source| source.is_directory()).map(Tree::digest).take(INPUTS_TRIED)
+            {
                 if source != top && !found.contains(&source) {
                     found.push(source);
                     next = next.or(matches!(operation, Operation::Patch { .. }).then_some(source));

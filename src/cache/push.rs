@@ -141,7 +141,7 @@ impl Destination {
 /// Checks that a receipt is signed, and is the one that `object` names.
 pub(super) fn open_receipt(object: Object, envelope: Envelope) -> Result<Signed<Receipt>> {
     let receipt = envelope.open::<Receipt>()?;
-    ensure!(receipt.key == receipt.derivation.key(), "its key is not its derivation's");
+    receipt.check_key()?;
     let is_elsewhere =
         matches!(object, Object::Receipt(..)) && object != Object::Receipt(receipt.key, receipt.signer());
     ensure!(!is_elsewhere, "it is a receipt for another key or by another signer");

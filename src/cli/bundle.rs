@@ -34,7 +34,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let (graph, target) = args.recipe.target(&args.target)?;
     let is_derived = graph[target.node].derivation().is_some();
-    ensure!(is_derived, Fault::usage(format!("{} is a source, so it has no provenance", target.name)));
+    ensure!(is_derived, Fault::usage(format!("{} is a source or a bare digest, so it has no provenance", target.name)));
     let name = args.name.as_ref().unwrap_or(&target.name);
     ensure!(!name.is_empty() && !name.contains('/'), Fault::usage(format!("{name:?} cannot start a file's name")));
     let session = Session::open(context, &args.build)?;

@@ -45,7 +45,7 @@ impl Context {
         ensure!(
             asked <= count.max(1),
             Fault::usage(format!("--min-signers asks for {asked} builders, but only {count} can be trusted"))
-                .hint("give --trust KEY for each")
+                .hint("give --trust KEY for each; to count this store, give the key that `cairn key` prints too")
         );
         Ok(trust)
     }

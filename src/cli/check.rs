@@ -31,7 +31,10 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let (graph, target) = args.recipe.target(&args.target)?;
     let nodes = nodes_to_check(&graph, target.node, args.deep);
-    ensure!(!nodes.is_empty(), Fault::usage(format!("{} is a source, so there is nothing to run again", target.name)));
+    ensure!(
+        !nodes.is_empty(),
+        Fault::usage(format!("{} is a source or a bare digest, so there is nothing to run again", target.name))
+    );
     let session = Session::open(context, &args.build)?;
     session.build_targets(&graph, std::slice::from_ref(&target))?;
     let needed: Vec<NodeId> = nodes.iter().flat_map(|&id| graph[id].inputs().chain([id])).collect();

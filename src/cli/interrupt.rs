@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::model::Cancel;
@@ -49,6 +49,13 @@ pub fn cancel_on_signal() -> Result<Cancel> {
         std::process::exit(128 + signal);
     });
     Ok(cancel)
+}
+
+/// For a command that has something to put back when its terminal closes. Others leave SIGHUP to `nohup`.
+pub fn cancel_on_hangup(cancel: Cancel) -> Result<()> {
+    let mut signals = Signals::new([SIGHUP])?;
+    std::thread::spawn(move || signals.forever().for_each(|_| cancel.set()));
+    Ok(())
 }
 
 pub fn cancel_after(time: Duration, cancel: Cancel) {

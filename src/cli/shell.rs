@@ -31,6 +31,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode> {
             (graph[node].limits, derivation)
         }
     };
+    super::interrupt::cancel_on_hangup(session.cancel.clone())?;
     Ok(match session.builder().shell(&derivation, limits, &session.cancel)? {
         Exit::Code(code) => ExitCode::from(code as u8),
         _ => ExitCode::FAILURE,

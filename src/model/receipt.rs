@@ -25,6 +25,13 @@ pub struct Receipt {
     pub cairn_version: String,
 }
 
+impl Receipt {
+    pub fn check_key(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.key == self.derivation.key(), "it names a key that is not its derivation's");
+        Ok(())
+    }
+}
+
 impl Document for Receipt {
     const TYPE: &'static str = "application/vnd.cairn.receipt.v1+json";
 }

@@ -12,7 +12,7 @@ use starlark::values::{
 use starlark::{starlark_module, starlark_simple_value};
 
 use super::state::{State, add, derived, name_of};
-use crate::model::{NodeId, Operation, TreePath, input};
+use crate::model::{NodeId, Operation, TreePath, Work, input};
 
 #[derive(Clone, Copy, Debug, PartialEq, ProvidesStaticType, NoSerialize, StarlarkPagablePanic, Allocative)]
 pub(super) struct TreeValue(usize);
@@ -64,6 +64,16 @@ fn methods(builder: &mut MethodsBuilder) {
         let path = TreePath::parse(path)?.to_string();
         let name = format!("{}/{path}", name_of(eval, *this));
         add(eval, derived(name, Operation::Select { path, optional }, [(input::SOURCE.to_owned(), *this)]))
+    }
+
+    fn local_names(this: &TreeValue, eval: &mut Evaluator) -> anyhow::Result<Vec<String>> {
+        let graph = &State::of(eval).nodes.borrow().graph;
+        let Work::Local(folder) = &graph[this.id()].work else { return Ok(Vec::new()) };
+        let entries = folder.is_dir().then(|| fs_err::read_dir(folder)).transpose()?.into_iter().flatten();
+        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        let mut names = names.collect::<anyhow::Result<Vec<_>>>()?;
+        names.sort();
+        Ok(names)
     }
 
     fn commit(this: &TreeValue, eval: &mut Evaluator) -> anyhow::Result<NoneOr<String>> {

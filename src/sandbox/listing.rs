@@ -1,7 +1,8 @@
 //! Answers `getdents64`, with entries or in an order that cairn chooses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 
 use nix::dir::{Dir, Type};
 use nix::errno::Errno;
@@ -19,6 +20,7 @@ pub enum Order {
     Sorted,
 }
 
+#[derive(PartialEq, Eq, Hash)]
 pub struct Listed {
     pub name: Vec<u8>,
     pub inode: u64,
@@ -26,17 +28,19 @@ pub struct Listed {
     pub kind: u8,
 }
 
-/// A folder is read whole when a listing starts. Its entries get positions that no other listing
+/// A folder is read whole when a listing starts. Its entries get positions that no different listing
 /// uses, so the position of the caller's descriptor is all the state there is to find them again.
 pub struct Listings {
     pub order: Order,
-    by_first_position: BTreeMap<i64, Vec<Listed>>,
+    by_first_position: BTreeMap<i64, Arc<[Listed]>>,
+    /// So that listing a folder again and again takes no more memory.
+    first_positions: HashMap<Arc<[Listed]>, i64>,
     next_position: i64,
 }
 
 impl Listings {
     pub fn new(order: Order) -> Self {
-        Self { order, by_first_position: BTreeMap::new(), next_position: 1 }
+        Self { order, by_first_position: BTreeMap::new(), first_positions: HashMap::new(), next_position: 1 }
     }
 
     pub fn answer(
@@ -56,9 +60,12 @@ impl Listings {
                 Order::Reversed => entries.reverse(),
                 Order::Sorted => entries.sort_by(|a, b| a.name.cmp(&b.name)),
             }
-            position = self.next_position;
-            self.next_position += entries.len() as i64 + 1;
-            self.by_first_position.insert(position, entries);
+            position = *self.first_positions.entry(entries.into()).or_insert_with_key(|entries| {
+                let first = self.next_position;
+                self.next_position += entries.len() as i64 + 1;
+                self.by_first_position.insert(first, entries.clone());
+                first
+            });
         }
         let (first, entries) = self.by_first_position.range(..=position).next_back().ok_or(Errno::EINVAL)?;
         let mut reply = Vec::new();

@@ -87,21 +87,14 @@ impl Sources<'_> {
     }
 }
 
-fn describe(pin: Pin) -> String {
-    match pin {
-        Pin::Sha256(sha256) => format!("SHA-256 {sha256}"),
-        Pin::Unpacked(digest) => format!("unpacked digest {digest}"),
-    }
-}
-
 fn explain(pin: Pin, origin: &Origin, rejections: &[(String, Rejection)]) -> Fault {
     let differs = rejections.iter().any(|(_, rejection)| matches!(rejection, Rejection::Differs(_)));
     let vanished = rejections.iter().all(|(_, rejection)| matches!(rejection, Rejection::Miss(Miss::NotFound)));
     let lines = rejections.iter().map(|(url, rejection)| match rejection {
         Rejection::Miss(miss) => format!("{url}: {miss}"),
-        Rejection::Differs(found) => format!("{url}: got {}", describe(*found)),
+        Rejection::Differs(found) => format!("{url}: got {found}"),
     });
-    let lines = differs.then(|| format!("expected {}", describe(pin))).into_iter().chain(lines);
+    let lines = differs.then(|| format!("expected {pin}")).into_iter().chain(lines);
     let fault = match origin {
         Origin::Debian(DebianFile { package, version, .. }) if vanished => {
             Fault::new(format!("{package} {version} is on no mirror; Debian drops a file once it is superseded"))

@@ -3,35 +3,32 @@
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use reqwest::{Client, Response, StatusCode, header};
 use sha2::Digest as _;
-use tokio::runtime::Runtime;
 use url::Url;
 
 use super::{Sources, pip};
-use crate::model::{Cancel, Sha256};
+use crate::model::Sha256;
+use crate::wait::until_cancelled;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The pause after each failed try that got no further than those before it.
 const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
-const CANCEL_POLL: Duration = Duration::from_millis(50);
 const MAX_DOWNLOAD: u64 = 64 << 30;
 
 /// Shared, so that the hundreds of packages of a root reuse a few connections.
-static NETWORK: LazyLock<Result<(Runtime, Client)>> = LazyLock::new(|| {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let client = Client::builder()
+static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+    Client::builder()
         .user_agent(concat!("cairn/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(IDLE_TIMEOUT)
         .read_timeout(IDLE_TIMEOUT)
         // It would tell the next host a signed link's query.
         .referer(false)
-        .build()?;
-    Ok((runtime, client))
+        .build()
 });
 
 /// Why an address gave no file. The text holds no URL, and so no credentials.
@@ -139,19 +136,18 @@ impl<'a> Transfer<'a> {
     }
 
     fn get_with_retries(&mut self, url: &Url) -> Result<(), Miss> {
-        let (runtime, client) = NETWORK.as_ref().map_err(|error| anyhow!("cannot set up downloads: {error:#}"))?;
+        let client = CLIENT.as_ref().map_err(|error| anyhow!("cannot set up downloads: {error:#}"))?;
         let (mut furthest, mut pauses) = (0, PAUSES.iter());
         loop {
             let cancel = self.sources.cancel;
-            let outcome = runtime.block_on(until_cancelled(cancel, self.get(client, url)))?;
+            let outcome = until_cancelled(cancel, self.get(client, url))?;
             if self.done > furthest {
                 (furthest, pauses) = (self.done, PAUSES.iter());
             }
             let (Err(Miss::Passing { retry_after, .. }), Some(pause)) = (&outcome, pauses.next()) else {
                 return outcome;
             };
-            let until = Instant::now() + *pause.max(retry_after);
-            runtime.block_on(async { until_cancelled(cancel, tokio::time::sleep_until(until.into())).await })?;
+            until_cancelled(cancel, async { tokio::time::sleep(*pause.max(retry_after)).await })?;
         }
     }
 
@@ -207,16 +203,6 @@ impl<'a> Transfer<'a> {
                 Err(Miss::Passing { cause: answered, retry_after: retry_after.min(MAX_RETRY_AFTER) })
             }
             _ => Err(Miss::Lasting(answered)),
-        }
-    }
-}
-
-async fn until_cancelled<Output>(cancel: &Cancel, work: impl Future<Output = Output>) -> Result<Output> {
-    let mut work = std::pin::pin!(work);
-    loop {
-        cancel.check()?;
-        if let Ok(output) = tokio::time::timeout(CANCEL_POLL, &mut work).await {
-            return Ok(output);
         }
     }
 }

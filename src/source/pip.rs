@@ -12,7 +12,9 @@ pub(super) fn download(file_name: &str, folder: &Path, cancel: &Cancel) -> Resul
     let is_plain = file_name.chars().all(|c| c.is_ascii_alphanumeric() || "._+!-".contains(c));
     let parts: Vec<&str> = file_name.strip_suffix(".whl").filter(|_| is_plain).unwrap_or_default().split('-').collect();
     let (&[name, version, .., pythons, abis, platforms], false) = (parts.as_slice(), parts.contains(&"")) else {
-        return Err(Miss::Lasting("write pip: and a wheel's file name, such as six-1.17.0-py2.py3-none-any.whl".into()));
+        return Err(Miss::Lasting(
+            "write pip: and a wheel's file name, such as six-1.17.0-py2.py3-none-any.whl".into(),
+        ));
     };
     // pip chooses by tags, and would take this machine's.
     let python = pythons.rsplit('.').next().unwrap_or(pythons);

@@ -42,7 +42,7 @@ pub fn run(command: &mut Command, cancel: &Cancel) -> Result<Finished> {
         pause = CANCEL_POLL.min(pause + pause / 8);
     };
     cancel.check()?;
-    let stderr = String::from_utf8_lossy(&content(&mut stderr)?).lines().map(without_credentials).collect();
+    let stderr = String::from_utf8_lossy(&content(&mut stderr)?).lines().map(Origin::public_text).collect();
     Ok(Finished { success: status.success(), stdout: content(&mut stdout)?, stderr })
 }
 
@@ -55,12 +55,4 @@ fn content(file: &mut std::fs::File) -> Result<Vec<u8>> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-fn without_credentials(line: &str) -> String {
-    let words = line.split_inclusive([' ', '\'', '"']).map(|piece| {
-        let word = piece.trim_end_matches([' ', '\'', '"']);
-        if word.contains("://") { Origin::public_url(word) + &piece[word.len()..] } else { piece.to_owned() }
-    });
-    words.collect()
 }

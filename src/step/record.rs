@@ -93,3 +93,37 @@ impl Record {
         Ok(record)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn sealed(path: &[u8], effect: Effect, stdout: Vec<u8>) -> Envelope {
+        let observations = vec![(path.to_vec(), Seen::Link(stdout.clone()))];
+        let (effects, printed) = (vec![(path.to_vec(), effect)], Printed { stdout, stderr: Vec::new() });
+        Record { command: Digest([1; 32]), observations, effects, printed }.seal(&Signer::from_seed(&[7; 32])).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_record_round_trips(name in vec(48..=255u8, 1..9), (mode, size) in any::<(u32, u64)>(), stdout in any::<Vec<u8>>()) {
+            let (path, effect) = ([b"/build/", &name[..]].concat(), Effect::File { mode, size, content: Digest([2; 32]) });
+            let record = Record::open(&sealed(&path, effect.clone(), stdout.clone())).unwrap();
+            prop_assert_eq!(record.observations, [(path.clone(), Seen::Link(stdout.clone()))]);
+            prop_assert_eq!((record.effects, record.printed.stdout), (vec![(path, effect)], stdout));
+        }
+    }
+
+    #[test]
+    fn a_record_that_writes_outside_the_writable_folders_is_refused() {
+        for path in ["/in/src/a", "/build/../etc/passwd", "/builder"] {
+            assert!(Record::open(&sealed(path.as_bytes(), Effect::Removed, Vec::new())).is_err(), "{path}");
+        }
+    }
+}

@@ -105,7 +105,7 @@ impl Store {
     fn open_pack(&self, pack: i64) -> Result<Option<Stored>> {
         match File::open(self.pack_path(pack)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            file => Ok(Some(Stored::InPack(file?))),
+            file => Ok(Some(Stored::InPack(file.with_context(|| CannotOpen(self.pack_path(pack)))?))),
         }
     }
 
@@ -183,6 +183,11 @@ impl Stored {
         }
     }
 }
+
+/// A pack that is there. This says nothing about its bytes.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot open {}", .0.display())]
+pub(super) struct CannotOpen(std::path::PathBuf);
 
 pub(super) const ALTERED: &str = "its bytes were altered";
 

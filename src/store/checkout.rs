@@ -3,6 +3,7 @@
 //! They are a cache. To spare syncing them, they live under the id of the current boot, and are
 //! made again after the next. A tree that is close to one already there is a layer of changes on it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,8 @@ const LARGE_TREE: usize = 1000;
 const LAYER_SHARE: usize = 4;
 /// Holds an empty file named after each whole checkout of a large tree.
 const BASES: &str = "bases";
+/// A new tree is compared with this many bases: those last made or built on, by those files' times.
+const BASES_TRIED: usize = 64;
 
 impl Store {
     pub(super) fn checkouts_of_this_boot(&self) -> Result<PathBuf> {
@@ -66,7 +69,8 @@ impl Store {
         let layers =
             |base: Digest| vec![folder.join(format!("{}-on-{base}", tree.digest())), folder.join(base.to_string())];
         let usable = |base: Digest| -> Result<bool> { Ok(self.hold_blob(base)? && layers(base)[1].exists()) };
-        let bases: Vec<Digest> =
+        let marker = |base: Digest| folder.join(BASES).join(base.to_string());
+        let mut bases: Vec<Digest> =
             disk::children(&folder.join(BASES))?.iter().filter_map(|(name, _)| name.parse().ok()).collect();
         for &base in &bases {
             if layers(base)[0].exists() && usable(base)? {
@@ -74,7 +78,9 @@ impl Store {
             }
         }
         let mut best: Option<(usize, Digest, Vec<Change>)> = None;
-        for base in bases {
+        bases
+            .sort_by_cached_key(|&base| Reverse(marker(base).metadata().and_then(|metadata| metadata.modified()).ok()));
+        for base in bases.into_iter().take(BASES_TRIED) {
             let budget = best.as_ref().map_or(LARGE_TREE * 20, |(cost, ..)| *cost);
             // gc may be deleting a base that is not held yet.
             let _paused = self.pause_gc()?;
@@ -89,6 +95,7 @@ impl Store {
             return Ok(None);
         }
         publish(&layers(base)[0], |partial| self.write_layer(partial, &changes, cancel))?;
+        fs_err::write(marker(base), "")?;
         Ok(Some(layers(base)))
     }
 

@@ -116,6 +116,7 @@ impl Store {
     pub fn evict(&self, needed: &[&Tree], next: &[&Tree], policy: &GcPolicy) -> Result<GcReport> {
         let _alone = self.lock_for_gc()?;
         self.release_all()?;
+        self.plain_copies.lock().unwrap().clear();
         let next: HashSet<Digest> = next.iter().filter_map(|tree| tree.blob()).collect();
         let checkouts = checkout::list(&self.checkouts_of_this_boot()?)?;
         let layered = checkouts.iter().map(|(name, _)| digests_in_name(name));

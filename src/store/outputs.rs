@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -98,15 +99,24 @@ impl Store {
 
     /// Every registered link, with the output that it now points at, if any.
     pub(super) fn links(&self) -> Result<Vec<(PathBuf, Option<Digest>)>> {
-        let paths: Vec<Vec<u8>> = self.index.read(|index| {
-            Ok(index.prepare("SELECT path FROM links")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let rows: Vec<(Vec<u8>, [u8; 32])> = self.index.read(|index| {
+            let mut query = index.prepare("SELECT path, output FROM links")?;
+            Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
         })?;
-        let paths = paths.into_iter().map(|path| PathBuf::from(OsString::from_vec(path)));
-        Ok(paths.map(|path| (path.clone(), self.output_behind(&path))).collect())
+        let links = rows.into_iter().map(|(path, registered)| {
+            let path = PathBuf::from(OsString::from_vec(path));
+            let output = match std::fs::read_link(&path).map_err(|error| error.kind()) {
+                Ok(target) => self.output_at(&target),
+                Err(ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidInput) => None,
+                // It may well still be there, behind a closed folder or on a server that is down.
+                Err(_) => Some(Digest(registered)),
+            };
+            (path, output)
+        });
+        Ok(links.collect())
     }
 
-    fn output_behind(&self, link: &Path) -> Option<Digest> {
-        let target = std::fs::read_link(link).ok()?;
+    fn output_at(&self, target: &Path) -> Option<Digest> {
         let name = target.strip_prefix(self.root.join(OUTPUTS)).ok()?.to_str()?;
         digests_in_name(name).first().copied()
     }

@@ -1,6 +1,6 @@
 //! Receipts and provenance in the index. Signatures are checked before they get here.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rusqlite::{Params, Row};
 
 use super::Store;
@@ -77,7 +77,8 @@ impl Store {
         let signer = self.signer()?;
         let id = Envelope::id_of(signer.public_key(), &serde_json::to_vec(&provenance)?);
         let is_latest = self.index.read(|index| {
-            let mut query = index.prepare_cached("SELECT 1 FROM latest_builds WHERE target = ? AND provenance = ?")?;
+            // A repair may have deleted it.
+            let mut query = index.prepare_cached("SELECT 1 FROM latest_builds JOIN provenance ON id = provenance WHERE latest_builds.target = ? AND id = ?")?;
             Ok(query.exists((&provenance.target, id.0))?)
         })?;
         if !is_latest {
@@ -130,11 +131,7 @@ impl Store {
 }
 
 fn insert_receipt(transaction: &rusqlite::Transaction, receipt: &Signed<Receipt>) -> Result<()> {
-    ensure!(
-        receipt.key == receipt.derivation.key(),
-        "receipt {} names a key that is not its derivation's",
-        receipt.id()
-    );
+    receipt.check_key().with_context(|| format!("receipt {} cannot be stored", receipt.id()))?;
     let Envelope { signer, signature, payload } = receipt.envelope();
     let mut insert = transaction.prepare_cached(
         "INSERT OR IGNORE INTO receipts (id, signer, signature, payload, key, output, log, is_download, wall_ms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -44,10 +44,7 @@ impl Store {
     pub fn step(&self, id: Digest) -> Result<Option<Envelope>> {
         self.index.read(|index| {
             let mut query = index.prepare_cached("SELECT signer, signature, payload FROM steps WHERE id = ?")?;
-            let envelope = |row: &rusqlite::Row| {
-                Ok(Envelope { signer: PublicKey(row.get(0)?), signature: row.get(1)?, payload: row.get(2)? })
-            };
-            Ok(query.query_row([id.0], envelope).optional()?)
+            Ok(query.query_row([id.0], super::records::envelope).optional()?)
         })
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::blobs::BlobInfo;
+use super::blobs::{BlobInfo, CannotOpen};
 use super::lay_out::{digests_in_name, laid_out_name};
 use super::{OUTPUTS, Store, checkout, digest_path, disk, records, sweep};
 use crate::model::{Cancel, Digest, Document, Provenance, Receipt, Tree};
@@ -60,6 +60,8 @@ impl Store {
         }
 
         let alone = self.lock_for_gc()?;
+        // Builds have gone on meanwhile, and may have put them into new directories.
+        let bad_blobs = self.with_parents(bad_blobs)?;
         self.index.write_durably(|transaction| {
             for (table, rows) in [("receipts", bad_receipts), ("provenance", bad_provenance)] {
                 rows.iter().try_for_each(|row| {
@@ -87,7 +89,7 @@ impl Store {
 
     fn links_to_missing_outputs(&self) -> Result<Vec<(PathBuf, Digest)>> {
         // An output may itself be a symlink, which need not lead anywhere.
-        let is_missing = |link: &Path| std::fs::read_link(link).and_then(std::fs::symlink_metadata).is_err();
+        let is_missing = |link: &Path| std::fs::read_link(link).is_ok_and(|output| output.symlink_metadata().is_err());
         Ok(self
             .links()?
             .into_iter()
@@ -112,26 +114,34 @@ impl Store {
             }
             Ok(())
         };
-        let failures: Vec<(Digest, anyhow::Error)> = blobs
+        let mut failures: Vec<(Digest, anyhow::Error)> = blobs
             .par_iter()
             .filter(|_| !cancel.is_set())
             .filter_map(|blob| Some((blob.digest, check(blob).err()?)))
             .collect();
         cancel.check()?;
+        if let Some(position) = failures.iter().position(|(_, error)| error.is::<CannotOpen>()) {
+            return Err(failures.swap_remove(position).1);
+        }
         failures.iter().for_each(|(digest, error)| report.note(format!("blob {digest}"), error));
+        drop((blobs, listed));
+        self.with_parents(failures.into_iter().map(|(digest, _)| digest).collect())
+    }
 
-        let mut bad: HashSet<Digest> = failures.into_iter().map(|(digest, _)| digest).collect();
-        if !bad.is_empty() {
-            let mut parents: HashMap<Digest, Vec<Digest>> = HashMap::new();
-            for blob in blobs.iter().filter(|blob| blob.is_directory && !bad.contains(&blob.digest)) {
-                for child in self.directory(blob.digest)?.0.values().filter_map(Tree::blob) {
-                    parents.entry(child).or_default().push(blob.digest);
-                }
+    /// Adds every directory that leads to one of `bad`.
+    fn with_parents(&self, mut bad: HashSet<Digest>) -> Result<HashSet<Digest>> {
+        if bad.is_empty() {
+            return Ok(bad);
+        }
+        let mut parents: HashMap<Digest, Vec<Digest>> = HashMap::new();
+        for blob in self.all_blobs()?.iter().filter(|blob| blob.is_directory && !bad.contains(&blob.digest)) {
+            for child in self.directory(blob.digest)?.0.values().filter_map(Tree::blob) {
+                parents.entry(child).or_default().push(blob.digest);
             }
-            let mut pending = Vec::from_iter(bad.iter().copied());
-            while let Some(digest) = pending.pop() {
-                pending.extend(parents.remove(&digest).into_iter().flatten().filter(|&parent| bad.insert(parent)));
-            }
+        }
+        let mut pending = Vec::from_iter(bad.iter().copied());
+        while let Some(digest) = pending.pop() {
+            pending.extend(parents.remove(&digest).into_iter().flatten().filter(|&parent| bad.insert(parent)));
         }
         Ok(bad)
     }

@@ -129,6 +129,20 @@ fn members_cannot_leave_the_tree_or_replace_a_folder() {
 }
 
 #[test]
+fn a_member_nested_past_the_limit_is_refused() {
+    let nested = |depth: usize| {
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut header = tar::Header::new_gnu();
+        header.set_size(0);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, "d/".repeat(depth) + "file", &b""[..]).unwrap();
+        archive.into_inner().unwrap()
+    };
+    assert_eq!(unpacked(&nested(250)).len(), 1);
+    refused(&nested(300)).says("256");
+}
+
+#[test]
 fn sizes_past_the_limits_are_refused_from_the_header() {
     let declaring = |kind, size| {
         let mut header = tar::Header::new_gnu();

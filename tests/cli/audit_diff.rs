@@ -84,7 +84,7 @@ fn an_inserted_stage_does_not_make_the_others_look_changed() {
 #[test]
 fn a_dry_run_compares_with_the_last_build_and_knows_of_gc() {
     let project = toolchain();
-    project.run(&["build", "compiler", "-n"]).ok().says("not built before");
+    project.run(&["build", "compiler", "-n"]).ok().says("not built in this store before");
     for flags in ["cflags=-O1", "cflags=-O3", "cflags=-O1"] {
         project.build(&["compiler", "--no-link", "-D", flags]);
     }

@@ -21,6 +21,18 @@ fn options_add_and_remove_stages() {
         .says("clang-cs-instrumented")
         .says("perf-probe")
         .says("mimalloc");
+    plan(&[]).ok().never_says("models");
+    plan(&["mlgo_inliner=pinned"]).ok().says("clang-models").never_says("mock");
+}
+
+#[test]
+fn the_other_llvm_recipes_need_no_pins_but_the_built_in_ones() {
+    let plan = |args: &[&str]| Project::new().run(&[&["build", "--dry-run"], args].concat());
+    plan(&["llvm-mlir"]).ok().says("llvm-mlir-runtimes").never_says("generators");
+    plan(&["llvm-mlir-test", "-Ddebug=true", "-Dninja_targets=x"]).ok().says("generators").never_says("runtimes");
+    plan(&["llvm-mlir", "-Drtti=false"]).exits(2).says("need `rtti`");
+    plan(&["flang", "-Dcompiler=gcc", "-Dshared_libs=true"]).ok().says("would build flang");
+    plan(&["fortran", "mlgo-mock-inliner", "passes-unstable"]).ok().says("fortran-pgo-profile");
 }
 
 #[test]
@@ -30,5 +42,7 @@ fn options_that_cannot_work_are_refused_before_anything_is_built() {
     plan(&["targets=X86", "train_arches=arm64"]).exits(2).says("needs AArch64");
     plan(&["pgo=false", "cspgo=true"]).exits(2).says("need pgo=true");
     plan(&["train_config=pinned"]).exits(2).says("train_arches");
+    plan(&["patches=."]).exits(2).says("nothing would apply `pinned`");
+    plan(&["stage1_mlgo_regalloc=pinned"]).exits(2).says("need stage1=true");
     plan(&["vendor=a;b"]).exits(2).says("`vendor`");
 }

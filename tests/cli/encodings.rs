@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cairn::model::{
-    Derivation, Digest, Directory, Document, Name, Operation, Pin, Provenance, Receipt, Script, Sha256, Signer, Stage,
-    Tree, TreePath,
+    Bundle, Derivation, Digest, Directory, Document, Name, Operation, Origin, Pin, Provenance, Receipt, Runner, Script,
+    Sha256, Signer, Stage, Tree, TreePath, Usage,
 };
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
@@ -132,5 +132,38 @@ proptest! {
     #[test]
     fn keys_differ_exactly_when_a_difference_is_given(a in derivations(), b in derivations()) {
         prop_assert_eq!(a.key() == b.key(), a.differences(&b).is_empty());
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn a_signed_build_round_trips_through_a_bundle(
+        (derivation, output, name) in (derivations(), trees(), ".*"),
+        options in btree_map(".*", ".*", 0..3),
+        (wall_ms, log) in (any::<u64>(), proptest::option::of(trees())),
+    ) {
+        let signer = Signer::from_seed(&[7; 32]);
+        let receipt = signer.sign(Receipt {
+            key: derivation.key(),
+            derivation,
+            output: output.clone(),
+            log,
+            runner: Runner::Remote { service: name.clone(), backend: name.clone() },
+            reproducible: true,
+            patches: Vec::new(),
+            steps: Default::default(),
+            replayed_from: [signer.public_key()].into(),
+            usage: Usage { wall_ms, ..Usage::default() },
+            cairn_version: name.clone(),
+        });
+        let origin = Some(Origin::Local { path: name.clone() });
+        let stage = Stage { name: name.clone(), output, receipt: Some(receipt.id()), inputs: BTreeMap::new(), origin };
+        let provenance = signer.sign(Provenance { target: name, options, stages: vec![stage] });
+        let (sealed, receipts) = (provenance.envelope().clone(), vec![receipt.envelope().clone()]);
+        let mut read = Bundle::decode(&Bundle { provenance: sealed, receipts, contents: Default::default() }.encode()).unwrap();
+        prop_assert_eq!(&*read.provenance.open::<Provenance>().unwrap(), &*provenance);
+        prop_assert_eq!(&*read.receipts.remove(0).open::<Receipt>().unwrap(), &*receipt);
     }
 }

@@ -99,10 +99,22 @@ fn a_killed_command_names_the_signal() {
 
 #[test]
 fn an_output_that_no_tree_can_hold_is_named() {
-    Project::with_recipe("a = run('a', 'mkfifo /out/pipe')")
-        .run(&["build", "a"])
-        .exits(1)
-        .says("pipe is a socket, pipe or device");
+    let project = Project::with_recipe("a = run('a', 'echo clue | tee evidence; mkfifo /out/pipe')");
+    project.run(&["build", "a"]).exits(1).says("pipe is a socket, pipe or device");
+    project.run(&["log", "a"]).ok().says("clue");
+    in_shell(&project, "a", "cat evidence\n").ok().says("clue");
+}
+
+#[test]
+fn a_shell_whose_terminal_closes_leaves_the_failure_as_it_was() {
+    let project = Project::with_recipe(FAILS);
+    project.run(&["build", "bad"]).exits(1);
+    let mut shell = project.command(&["shell", "bad"]).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    shell.stdin.as_ref().unwrap().write_all(b"touch entered; sleep 600\n").unwrap();
+    project.wait_for_build_file("entered");
+    project.sh(&format!("kill -HUP {}", shell.id()));
+    assert!(!shell.wait().unwrap().success());
+    in_shell(&project, "bad", "cat evidence\n").ok().says("clue");
 }
 
 #[test]

@@ -106,6 +106,19 @@ for free in 0 20k 60k 200k 1M 4M 5200k 5600k 8M 10400k 10600k 10800k 16M; do
     "$CAIRN" build top -D round=$round >/dev/null 2>&1
     "$CAIRN" gc >/dev/null
 done
+
+"$CAIRN" --store other build top -D round=99 --push cache >/dev/null 2>&1
+mkdir added; head -c 6M /dev/urandom > added/large; seq 1000 > added/small
+for command in "add added" "build top -D round=99 --cache cache --trust $("$CAIRN" --store other key)"; do
+    for free in 0 60k 1M 4M; do
+        fill $free
+        if "$CAIRN" $command >/dev/null 2>said; then echo fitted; else echo "ran out: $(tr '\n' ' ' < said)"; fi
+        rm disk/filler
+        "$CAIRN" verify
+    done
+    "$CAIRN" $command >/dev/null
+    "$CAIRN" gc --sources >/dev/null
+done
 "#;
 
 #[test]

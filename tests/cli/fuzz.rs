@@ -1,13 +1,14 @@
 //! Seeded damage to sound inputs, through the parsers that cairn has of its own. Any answer will do but a panic.
 
-use cairn::model::{Bundle, Cancel, Directory, Name, Tree};
+use cairn::cache::{Caches, Connection, Trust};
+use cairn::model::{Bundle, Cancel, Digest, Directory, Name, Tree};
 use cairn::source::{LockFile, Mirrors, PatchInput, Sources};
-use cairn::store::Store;
+use cairn::store::{Store, Transform, decode_frame, encode_frame};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::support::Project;
 use crate::support::files::deb_of;
+use crate::support::{Project, digest};
 
 const CASES: usize = 600;
 /// What tends to be mishandled: edges of numbers, separators, and text that is not UTF-8.
@@ -111,4 +112,56 @@ fn lock_files_directories_and_bundles() {
     let project = Project::with_recipe("it = run('it', 'echo > /out/file')");
     project.run(&["bundle", "it", ".", "--no-sources"]).ok();
     fuzz(&std::fs::read(project.path("it.provenance")).unwrap(), |bytes| Bundle::decode(bytes).is_ok());
+}
+
+#[test]
+fn series_files() {
+    let project = Project::new();
+    project.write("source/f", "a\n");
+    project.write("series/one.patch", "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n");
+    project.write("series/more/two.patch", "--- f\n+++ f\n@@ -1 +1 @@\n-b\n+c\n");
+    with_sources(&project, |sources, file| {
+        let [source, folder] = ["source", "series"].map(|name| sources.local(&project.path(name)).unwrap());
+        fuzz(b"# First.\none.patch\nmore/two.patch -p0 # Second.\n", |bytes| {
+            let mut folder = sources.store.directory(folder.digest()).unwrap();
+            folder.0.insert(Name::new("series").unwrap(), file(bytes));
+            let tree = sources.store.add(|batch| batch.put_directory(&folder)).unwrap();
+            let series = PatchInput { input: "0".into(), label: "series".into(), tree };
+            sources.patch(&source, &[series], 1).is_ok_and(|patched| patched.failures.is_empty())
+        });
+    });
+}
+
+/// Makes `index` that of `top` in the project's cache, and pulls it into an empty store. Gives the warnings if that fails.
+fn pull(project: &Project, top: Digest, index: &[u8]) -> Result<(), String> {
+    project.write(format!("cache/v1/trees/{top}"), encode_frame(&mut index.to_vec(), Transform::None, 1).unwrap());
+    let (said, warnings) = std::sync::mpsc::channel();
+    let url = project.path("cache").display().to_string();
+    let warn = Box::new(move |text| said.send(text).unwrap());
+    let caches = Caches::open(&[url], &Connection::default(), Trust::default(), warn).unwrap();
+    let (empty, cancel) = (Project::new(), Cancel::default());
+    let store = Store::open(&empty.store()).unwrap();
+    let arrived = caches.fetch(&store, &Tree::Directory(top), &cancel, &|_, _| ()).unwrap();
+    assert_eq!(store.hold(&Tree::Directory(top)).unwrap(), arrived);
+    assert!(store.verify(false, &cancel).unwrap().damage.is_empty());
+    if arrived { Ok(()) } else { Err(warnings.try_iter().collect()) }
+}
+
+#[test]
+fn cache_indexes() {
+    let project = Project::with_recipe("it = run('it', 'cd /out; mkdir d; echo a > a; echo b > d/b; ln -s a l')");
+    let top: Digest = digest(&project.build(&["it", "--push", "cache"])).parse().unwrap();
+    let mut index = Vec::new();
+    decode_frame(&std::fs::read(project.path(format!("cache/v1/trees/{top}"))).unwrap(), 1 << 20, &mut index).unwrap();
+    fuzz(&index, |bytes| pull(&project, top, bytes).is_ok());
+
+    let nested = |depth| {
+        let within = |inner: &Directory| Directory([(Name::new("d").unwrap(), Tree::Directory(inner.digest()))].into());
+        let all =
+            Vec::from_iter(std::iter::successors(Some(Directory::default()), |inner| Some(within(inner))).take(depth));
+        let index = (None::<Digest>, Vec::from_iter(all.iter().map(Directory::encode)), Vec::<()>::new());
+        pull(&project, all[depth - 1].digest(), &borsh::to_vec(&index).unwrap())
+    };
+    nested(250).unwrap();
+    assert!(nested(300).unwrap_err().contains("more than 256 folders deep"));
 }

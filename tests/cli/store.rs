@@ -61,6 +61,49 @@ fn gc_within_a_size_drops_the_cheapest_first() {
     project.run(&["build", "dear", "cheap"]).ok().says("built cheap").never_says("built dear");
 }
 
+fn change_index(project: &Project, sql: &str) {
+    rusqlite::Connection::open(project.store().join("index.sqlite")).unwrap().execute_batch(sql).unwrap();
+}
+
+#[test]
+fn gc_by_age_drops_only_what_was_not_used_since() {
+    let project = Project::with_recipe(RECIPE);
+    project.build(&["dear", "cheap", "--no-link"]);
+    change_index(&project, "UPDATE receipts SET last_used = last_used - 2 * 86400");
+    project.build(&["cheap", "--no-link"]);
+    project.run(&["gc", "--older-than", "1d", "--dry-run"]).ok();
+    project.run(&["build", "dear", "--dry-run"]).ok().says("nothing to build");
+    project.run(&["gc", "--older-than", "1d"]).ok();
+    project.run(&["build", "dear", "cheap"]).ok().says("built dear").never_says("built cheap");
+}
+
+#[test]
+fn a_damaged_provenance_is_recorded_again_after_a_repair() {
+    let project = Project::with_recipe(RECIPE);
+    project.build(&["user"]);
+    change_index(&project, "UPDATE provenance SET signature = zeroblob(64)");
+    project.run(&["verify"]).exits(1);
+    project.run(&["verify", "--repair"]).ok();
+    project.run(&["push", "user", "--to", "cache"]).ok();
+    project.run(&["why", "result/copy"]).ok().says("of user");
+}
+
+/// A loop of symlinks stands for any error that says nothing about the file, as root is never denied.
+#[test]
+fn what_only_cannot_be_opened_is_neither_collected_nor_repaired_away() {
+    let project = Project::with_recipe(RECIPE);
+    project.sh("mkdir links");
+    project.build(&["base", "--out-link", "links/base"]);
+    project.sh("mv links away; ln -s links links");
+    project.run(&["gc"]).ok();
+    let pack = large_pack(&project);
+    project.sh(&format!("rm links; mv away links; mv {pack:?} pack; ln -s {pack:?} {pack:?}"));
+    project.run(&["verify", "--repair"]).exits(1).says("cannot open");
+    project.sh(&format!("rm {pack:?}; mv pack {pack:?}"));
+    project.run(&["verify"]).ok();
+    assert_eq!((project.read("links/base/small"), &project.build(&["base"])["built"]), ("small\n".into(), &0.into()));
+}
+
 #[test]
 fn gc_repacks_what_shares_a_pack_with_garbage() {
     let project = Project::with_recipe(

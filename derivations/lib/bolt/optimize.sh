@@ -3,7 +3,9 @@
 # Optimises with /in/bolt-profile, and fails if that does not fit most of the functions that it names.
 set -eu
 
-[ -f /in/bolt-profile ] && profiled=$(awk '$1 == 1 && !($2 in seen) { seen[$2]; count++ } END { print count }' /in/bolt-profile)
+[ -f /in/bolt-profile ] && profiled=$(awk '
+    function see(name) { if (!(name in seen)) { seen[name]; count++ } }
+    $1 == 1 { see($2) } NF == 8 && $4 == 1 { see($5) } END { print count }' /in/bolt-profile)
 if [ -z "${profiled-}" ]; then
     echo "error: the BOLT profile is not an .fdata file with counts in it" >&2
     exit 1

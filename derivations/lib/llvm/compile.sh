@@ -10,7 +10,8 @@ source=${!#} object=${*: -3:1}
 command=("${@:1:$#-9}")
 { read -r codegen && read -ra codegen_flags; } </build/codegen
 
-# Which file in headers/ suits the source.
+# Which file in headers/ suits the source. With assertions, a header's dump() methods are in every object
+# that is compiled on it, so the source's library must use the one that they call.
 case ${source#/in/src/} in
 *.c | llvm/lib/Support/BLAKE3/*) area= ;;
 llvm/lib/@(Support|TableGen|TargetParser|Option|FileCheck)/* | */utils/TableGen/*) area=support ;;
@@ -25,7 +26,7 @@ clang/lib/CodeGen/*) area=clang-codegen ;;
 clang/lib/@(Sema|Parse|Serialization|Frontend|ExtractAPI)/*) area=clang-sema ;;
 clang/lib/@(AST|ASTMatchers|Analysis|APINotes|Edit|Index|InstallAPI|Tooling|StaticAnalyzer)/*) area=clang-ast ;;
 lld/*/*) area=lld ;;
-mlir/lib/@(Support|TableGen|Analysis/Presburger)/*) area=support ;;
+mlir/lib/@(Support|TableGen|Analysis/Presburger|CAPI/Debug|Tools)/*) area=support ;;
 mlir/lib/@(Conversion|Dialect/*/@(Transforms|TransformOps|Pipelines))/* | mlir/lib/Register*) area=mlir-passes ;;
 mlir/lib/@(Bindings|ExecutionEngine)/*) area= ;;
 mlir/lib/*) area=mlir-ir ;;
@@ -62,6 +63,8 @@ if [[ $area && -e $pch ]]; then
     # shellcheck disable=SC2016 # for the inner shell
     cairn-step sh -c 'said=$("$@" -include-pch "$0" 2>&1); status=$?
         [ $status != 1 ] || exec "$@"; printf %s "$said" >&2; exit $status' "$pch" "${parse[@]}"
+elif [[ $source == /in/src/flang/* ]]; then
+    cairn-step --memory=4G "${parse[@]}"
 else
     cairn-step "${parse[@]}"
 fi

@@ -9,12 +9,14 @@ move_flags_to_file() {
 
 # generate_headers TARGET...
 # A precompiled header may include generated files that the first source to ask for it does not wait for.
-# Only the public ones are built here: they wait for no library but those of the table generators.
+# Only the public ones are built here. LLVM's come first, as one of MLIR's generators is made of LLVM's libraries.
 generate_headers() {
-    # shellcheck disable=SC2046 # paths without spaces
-    set -- $(ninja -C /build -t graph "$@" | sed -En 's/^[^ ]* \[label="([^/][^"]*\.(inc|h))"\]$/\1/p' |
-        grep -E '^(tools/[^/]*/)?include/')
-    [ $# = 0 ] || build "$@"
+    headers=$(ninja -C /build -t graph "$@" | sed -En 's/^[^ ]* \[label="([^/][^"]*\.(inc|h))"\]$/\1/p')
+    for folder in include 'tools/[^/]*/include'; do
+        # shellcheck disable=SC2046 # paths without spaces
+        set -- $(echo "$headers" | grep "^$folder/")
+        [ $# = 0 ] || build "$@"
+    done
 }
 
 # An installed archive must hold its members, not name them.

@@ -103,7 +103,7 @@ pub fn reasons<'a>(
         if plan.resolved.contains_key(&node) {
             reasons.insert(node, vec!["its output is not in the store".to_owned()]);
         }
-        reasons.entry(node).or_insert_with(|| vec!["not built before".to_owned()]);
+        reasons.entry(node).or_insert_with(|| vec!["not built in this store before".to_owned()]);
     }
     Ok(reasons)
 }

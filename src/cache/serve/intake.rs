@@ -59,7 +59,7 @@ impl Intake {
             Object::Bundle(id) => {
                 let (provenance, receipts) = open_bundle(id, bytes).map_err(damaged)?;
                 store.add_receipts(&receipts)?;
-                store.add_provenance(&provenance)
+                apart(store)?.add_provenance(&provenance)
             }
             Object::StepSet(id) => {
                 let set: StepSet = object.decode(bytes).map_err(damaged)?;
@@ -87,8 +87,7 @@ impl Intake {
         if store.has_blob(digest)? {
             return Ok(());
         }
-        // Opened anew, so that gc is not kept from an upload for as long as the server runs.
-        let store = &Store::open(store.root())?;
+        let store = &apart(store)?;
         run(&Pull { remote: &self.waiting, store, cancel, progress: &|_, _| {}, for_use: false })
     }
 
@@ -119,4 +118,9 @@ fn open_bundle(id: Digest, bytes: &[u8]) -> Result<(Signed<Provenance>, Vec<Sign
         ensure!(stage.receipt.is_none_or(|id| ids.contains(&id)), "it lacks the receipt of {:?}", stage.name);
     }
     Ok((provenance, receipts))
+}
+
+/// The store opened anew, so that what an upload holds is not kept from gc for as long as the server runs.
+fn apart(store: &Store) -> Result<Store> {
+    Store::open(store.root())
 }

@@ -1,13 +1,11 @@
 //! Waiting for a server from blocking code, for a bounded time and only until the user interrupts.
 
 use std::error::Error;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
-use tokio::runtime::Runtime;
 use tokio::time::Instant;
 
 use crate::cache::object::Object;
@@ -19,22 +17,9 @@ use crate::store::room_for_frame;
 const SLOWEST_RATE: u64 = 16 << 10;
 /// `cairn serve` checks and stores a whole tree before it answers the upload of its index.
 const UPLOAD_PATIENCE: u32 = 10;
-const CANCEL_POLL: Duration = Duration::from_millis(50);
-
-static RUNTIME: LazyLock<std::io::Result<Runtime>> =
-    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());
 
 pub fn run<T>(cancel: &Cancel, request: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("cannot start networking: {error}"))?;
-    runtime.block_on(async {
-        let mut request = std::pin::pin!(request);
-        loop {
-            if let Ok(result) = tokio::time::timeout(CANCEL_POLL, &mut request).await {
-                return result;
-            }
-            cancel.check()?;
-        }
-    })
+    crate::wait::until_cancelled(cancel, request)?
 }
 
 pub async fn within<T>(timeout: Duration, answer: impl Future<Output = T>) -> Result<T> {

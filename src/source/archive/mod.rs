@@ -76,7 +76,8 @@ impl Sources<'_> {
 
 fn read_compressed_tar(input: impl Read, visit: Visit) -> Result<()> {
     let (format, decoded) = decompress::decode(input)?;
-    let (head, decoded) = decompress::peek(decoded).context("the archive is damaged or cut short")?;
+    let (head, decoded) =
+        decompress::peek(decoded).context("the archive is damaged, cut short, or needs a window over 2 GiB")?;
     match format {
         _ if tar::is_tar(&head) => tar::read(decoded, visit),
         Some(format) => bail!("the file is compressed with {format}, but what it holds is not a tar archive"),
