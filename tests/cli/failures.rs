@@ -99,7 +99,7 @@ fn a_killed_command_names_the_signal() {
 
 #[test]
 fn an_output_that_no_tree_can_hold_is_named() {
-    let project = Project::with_recipe("a = run('a', 'echo clue | tee evidence; mkfifo /out/pipe')");
+    let project = Project::with_recipe("a = run('a', 'echo clue; echo clue > evidence; mkfifo /out/pipe')");
     project.run(&["build", "a"]).exits(1).says("pipe is a socket, pipe or device");
     project.run(&["log", "a"]).ok().says("clue");
     in_shell(&project, "a", "cat evidence\n").ok().says("clue");

@@ -27,13 +27,17 @@ const TOKENS: [&[u8]; 12] = [
     b"\xff\xff\xff\xff",
 ];
 
-/// Gives `parse` the sample and then damaged copies of it, and checks that it can tell some apart.
 fn fuzz(sample: &[u8], parse: impl Fn(&[u8]) -> bool) {
+    fuzz_times(CASES, sample, parse);
+}
+
+/// Gives `parse` the sample and then damaged copies of it, and checks that it can tell some apart.
+fn fuzz_times(cases: usize, sample: &[u8], parse: impl Fn(&[u8]) -> bool) {
     assert!(parse(sample), "the sample itself is refused");
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
     let mut below = |limit: usize| random.next_u32() as usize % limit.max(1);
     let mut refused = 0;
-    for _ in 0..CASES {
+    for _ in 0..cases {
         let mut bytes = sample.to_vec();
         for _ in 0..=below(3) {
             // Archives are mostly padding.
@@ -51,7 +55,7 @@ fn fuzz(sample: &[u8], parse: impl Fn(&[u8]) -> bool) {
         }
         refused += usize::from(!parse(&bytes));
     }
-    assert!(refused > CASES / 20, "only {refused} were refused");
+    assert!(refused > cases / 20, "only {refused} were refused");
 }
 
 fn with_sources(project: &Project, test: impl FnOnce(Sources, &dyn Fn(&[u8]) -> Tree)) {
@@ -132,19 +136,22 @@ fn series_files() {
     });
 }
 
-/// Makes `index` that of `top` in the project's cache, and pulls it into an empty store. Gives the warnings if that fails.
+/// Makes `index` that of `top` in the project's cache, and pulls it into a store that lacks it. Gives the warnings if that fails.
 fn pull(project: &Project, top: Digest, index: &[u8]) -> Result<(), String> {
     project.write(format!("cache/v1/trees/{top}"), encode_frame(&mut index.to_vec(), Transform::None, 1).unwrap());
     let (said, warnings) = std::sync::mpsc::channel();
     let url = project.path("cache").display().to_string();
     let warn = Box::new(move |text| said.send(text).unwrap());
     let caches = Caches::open(&[url], &Connection::default(), Trust::default(), warn).unwrap();
-    let (empty, cancel) = (Project::new(), Cancel::default());
-    let store = Store::open(&empty.store()).unwrap();
+    let (store, cancel) = (Store::open(&project.path("puller")).unwrap(), Cancel::default());
     let arrived = caches.fetch(&store, &Tree::Directory(top), &cancel, &|_, _| ()).unwrap();
     assert_eq!(store.hold(&Tree::Directory(top)).unwrap(), arrived);
+    if !arrived {
+        return Err(warnings.try_iter().collect());
+    }
     assert!(store.verify(false, &cancel).unwrap().damage.is_empty());
-    if arrived { Ok(()) } else { Err(warnings.try_iter().collect()) }
+    cairn::store::remove_all(store.root()).unwrap();
+    Ok(())
 }
 
 #[test]
@@ -153,13 +160,14 @@ fn cache_indexes() {
     let top: Digest = digest(&project.build(&["it", "--push", "cache"])).parse().unwrap();
     let mut index = Vec::new();
     decode_frame(&std::fs::read(project.path(format!("cache/v1/trees/{top}"))).unwrap(), 1 << 20, &mut index).unwrap();
-    fuzz(&index, |bytes| pull(&project, top, bytes).is_ok());
+    // Few, as a pull pauses and tries again before it gives up.
+    fuzz_times(40, &index, |bytes| pull(&project, top, bytes).is_ok());
 
     let nested = |depth| {
         let within = |inner: &Directory| Directory([(Name::new("d").unwrap(), Tree::Directory(inner.digest()))].into());
         let all =
             Vec::from_iter(std::iter::successors(Some(Directory::default()), |inner| Some(within(inner))).take(depth));
-        let index = (None::<Digest>, Vec::from_iter(all.iter().map(Directory::encode)), Vec::<()>::new());
+        let index = (None::<Digest>, Vec::from_iter(all.iter().map(Directory::encode)), Vec::<u8>::new());
         pull(&project, all[depth - 1].digest(), &borsh::to_vec(&index).unwrap())
     };
     nested(250).unwrap();

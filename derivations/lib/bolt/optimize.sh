@@ -3,9 +3,7 @@
 # Optimises with /in/bolt-profile, and fails if that does not fit most of the functions that it names.
 set -eu
 
-[ -f /in/bolt-profile ] && profiled=$(awk '
-    function see(name) { if (!(name in seen)) { seen[name]; count++ } }
-    $1 == 1 { see($2) } NF == 8 && $4 == 1 { see($5) } END { print count }' /in/bolt-profile)
+[ -f /in/bolt-profile ] && profiled=$(awk '$1 == 1 && !($2 in seen) { seen[$2]; count++ } END { print count }' /in/bolt-profile)
 if [ -z "${profiled-}" ]; then
     echo "error: the BOLT profile is not an .fdata file with counts in it" >&2
     exit 1
@@ -21,6 +19,6 @@ awk -v profiled="$profiled" '
     /have non-empty execution profile/ { fits += $2 }
     /of all profiled\) functions? ha(s|ve) invalid/ { fits -= $2 }
     END {
-        printf "the BOLT profile fits %d of its %d functions\n", fits, profiled
+        printf "the BOLT profile fits %d functions, and holds branches of %d\n", fits, profiled
         if (2 * fits < profiled) { print "error: the BOLT profile is of another executable"; exit 1 }
     }' log
