@@ -46,3 +46,20 @@ fn options_that_cannot_work_are_refused_before_anything_is_built() {
     plan(&["stage1_mlgo_regalloc=pinned"]).exits(2).says("need stage1=true");
     plan(&["vendor=a;b"]).exits(2).says("`vendor`");
 }
+
+#[test]
+fn a_register_allocation_model_guides_training_and_what_stage_1_compiles() {
+    let project = Project::new();
+    project.write("model", "");
+    let advised = |options: &[&str]| {
+        let shown = project.run(&[&["show", "clang-pgo", "--json"], options].concat()).ok().json();
+        let has_flag = |node: &&serde_json::Value| node["derivation"].to_string().contains("regalloc-enable-advisor");
+        let nodes = shown["nodes"].as_array().unwrap().iter().filter(has_flag);
+        let names = Vec::from_iter(nodes.map(|node| node["name"].as_str().unwrap()));
+        (names.contains(&"clang-pgo-profile-1"), names.contains(&"clang-pgo"))
+    };
+    assert_eq!(advised(&["-Dstage1=true", "-Dmlgo_inliner=model"]), (false, false));
+    assert_eq!(advised(&["-Dmlgo_regalloc=model"]), (true, false));
+    assert_eq!(advised(&["-Dstage1=true", "-Dmlgo_regalloc=model"]), (true, true));
+    assert_eq!(advised(&["-Dstage1=true", "-Dstage1_mlgo_regalloc=model"]), (false, true));
+}
