@@ -14,7 +14,7 @@ commands=(
     'build @' 'build @ --dry-run' 'list @' 'show @' 'log @' 'why @' 'why FILE' 'why @ --spdx' 'diff @ @'
     'install @ installed' 'push @ --to cache' 'gc --dry-run' 'doctor' 'key'
 )
-for target in "$@"; do "$cairn" build "$target" --out-link "built-$target" >/dev/null; done
+for target in "$@"; do "$cairn" build "$target" --out-link "built-${target##*/}" >/dev/null; done
 
 echo "| command |$(printf ' %s |' "$@")"
 echo "| --- |$(printf ' --- |%.0s' "$@")"
@@ -22,7 +22,7 @@ for command in "${commands[@]}"; do
     printf '| %s |' "$command"
     for target in "$@"; do
         line=${command//@/$target}
-        line=${line/FILE/$(find "built-$target/bin/" -type f -print -quit)}
+        line=${line/FILE/$(find "built-${target##*/}/bin/" -type f -print -quit)}
         hyperfine --shell=none --runs 5 --prepare 'rm -rf installed cache' --export-json times "$cairn $line" >output 2>&1 ||
             { cat output >&2 && exit 1; }
         printf ' %s ms |' "$(jq '.results[0].median * 1000 | round' times)"

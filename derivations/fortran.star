@@ -7,21 +7,21 @@ load("lib/trees.star", "together")
 
 _build = dict(
     root = llvm_root(["flang-{}".format(BOOTSTRAP)]),
-    inputs = {"collatz.f90": local("fortran/collatz.f90")},
+    inputs = {"tokens.f90": local("fortran/tokens.f90")},
     env = {"FFLAGS": "-O2"},
-    script = "flang $FFLAGS -c /in/collatz.f90; flang ${LDFLAGS-} collatz.o -o /out/collatz",
+    script = "flang $FFLAGS -c /in/tokens.f90; flang ${LDFLAGS-} tokens.o -o /out/tokens",
 )
 
 fortran_plain = derivation(name = "fortran-plain", **_build)
-_stages = pgo("fortran", _build, workload(["/in/program/collatz 20000"]), fortran = True)
+_stages = pgo("fortran", _build, workload(["/in/program/tokens 1000"]), fortran = True)
 
 _test = derivation(
     name = "fortran-test",
     root = llvm_root(),
     inputs = {"plain": fortran_plain, "optimized": _stages.optimized},
     script = """
-        /in/plain/collatz 50000 >expected; /in/optimized/collatz 50000 | cmp expected -
-        if cmp -s /in/plain/collatz /in/optimized/collatz; then echo "error: the profile changed nothing" >&2; exit 1; fi
+        /in/plain/tokens 3000 >expected; /in/optimized/tokens 3000 | cmp expected -
+        if cmp -s /in/plain/tokens /in/optimized/tokens; then echo "error: the profile changed nothing" >&2; exit 1; fi
     """,
 )
 

@@ -73,7 +73,7 @@ pub(super) fn summarise(mut log: impl BufRead) -> io::Result<Vec<String>> {
     // An error line may have been harmless, as in a configure test. How the log ends never is.
     let ending: Vec<String> = tail[tail.len().saturating_sub(2)..]
         .iter()
-        .filter(|line| !errors.contains(line) && !is_progress(line))
+        .filter(|line| !line.is_empty() && !errors.contains(line) && !is_progress(line))
         .cloned()
         .collect();
     if !ending.is_empty() {
