@@ -9,9 +9,9 @@ work=$(mktemp -d -p "${BENCH_DIR:-/var/tmp}")
 trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
 cd "$work"
 
-# @ stands for the target, and FILE for a program in it.
+# @ stands for the target, FILE for a program in it, and STAGE for its last script.
 commands=(
-    'build @' 'build @ --dry-run' 'list @' 'show @' 'log @' 'why @' 'why FILE' 'why @ --spdx' 'diff @ @'
+    'build @' 'build @ --dry-run' 'list @' 'show @' 'log @ --stage STAGE' 'why @' 'why FILE' 'why @ --spdx' 'diff @ @'
     'install @ installed' 'push @ --to cache' 'gc --dry-run' 'doctor' 'key'
 )
 for target in "$@"; do "$cairn" build "$target" --out-link "built-${target##*/}" >/dev/null; done
@@ -23,6 +23,7 @@ for command in "${commands[@]}"; do
     for target in "$@"; do
         line=${command//@/$target}
         line=${line/FILE/$(find "built-${target##*/}/bin/" -type f -print -quit)}
+        line=${line/STAGE/$("$cairn" show "$target" --json | jq -r '[.nodes[] | select(.derivation.operation.script?)][-1].name')}
         hyperfine --shell=none --runs 5 --prepare 'rm -rf installed cache' --export-json times "$cairn $line" >output 2>&1 ||
             { cat output >&2 && exit 1; }
         printf ' %s ms |' "$(jq '.results[0].median * 1000 | round' times)"
