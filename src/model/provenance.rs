@@ -127,7 +127,8 @@ impl Origin {
 
     /// `text` with each URL in it as [`Self::public_url`] gives it.
     pub fn public_text(text: &str) -> String {
-        let ends_word = |c: char| c.is_whitespace() || c == '"' || c == '\'';
+        // Not at an apostrophe, which a password may hold.
+        let ends_word = |c: char| c.is_whitespace() || c == '"';
         let words = text.split_inclusive(ends_word).map(|piece| {
             let (word, end) = piece.split_at(piece.trim_end_matches(ends_word).len());
             if word.contains("://") && word.contains(['@', '?']) {

@@ -88,6 +88,12 @@ fn a_signature_covers_every_byte_and_the_kind_of_document() {
     }
 }
 
+#[test]
+fn text_loses_a_password_with_an_apostrophe_whether_or_not_its_url_is_quoted() {
+    assert_eq!(Origin::public_text("https://dummy:it's@example.org/f"), "https://example.org/f");
+    assert_eq!(Origin::public_text("no 'https://dummy:it's@example.org/f': 403"), "no 'https://example.org/f': 403");
+}
+
 fn trees() -> impl Strategy<Value = Tree> {
     prop_oneof![
         (vec(0..2u8, 0..2), any::<bool>()).prop_map(|(bytes, executable)| Tree::file(&bytes, executable)),
