@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::operations::Stopwatch;
 use super::script::LOG;
-use super::steps::StepHost;
+use super::steps::{ShellHost, StepHost};
 use super::{Builder, Event};
 use crate::model::{Cancel, Derivation, Fault, Graph, Limits, Node, NodeId, Script, Tree, Usage, input, this_platform};
 use crate::remote::Run;
-use crate::sandbox::{self, Backend, Exit, Io, Job, Mount};
-use crate::step;
+use crate::sandbox::{self, Backend, Exit, Io, Job, Mount, Outcome};
+use crate::step::{self, Records};
 use crate::store::Scratch;
 
 /// Within a run's scratch folder.
@@ -62,6 +62,18 @@ impl Builder<'_> {
         })
     }
 
+    fn run_job(
+        &self,
+        job: &Job,
+        derivation: &Derivation,
+        records: Records,
+        host: &impl step::Host,
+        cancel: &Cancel,
+    ) -> Result<(Outcome, step::Summary)> {
+        let (store, backend, trusted) = (self.store, self.backend()?, &self.caches.trust().step_signers());
+        step::run(&step::Setup { store, backend, job, inputs: &derivation.inputs, trusted, records }, host, cancel)
+    }
+
     /// Leaves the log and the output in `scratch`.
     pub(super) fn run_here(
         &self,
@@ -80,15 +92,8 @@ impl Builder<'_> {
 
         let stopwatch = Stopwatch::start();
         let host = StepHost::new(self, graph, id, derivation.key(), reservation);
-        let setup = step::Setup {
-            store: self.store,
-            backend,
-            job: &job,
-            inputs: &derivation.inputs,
-            trusted: &self.caches.trust().step_signers(),
-            use_records: self.settings.use_steps,
-        };
-        let (outcome, steps) = step::run(&setup, &host, cancel)?;
+        let records = if self.settings.use_steps { Records::ReplayAndRecord } else { Records::Ignore };
+        let (outcome, steps) = self.run_job(&job, derivation, records, &host, cancel)?;
         let mut usage = Usage {
             cpu_ms: outcome.cpu.as_millis() as u64,
             jobs: job.jobs as u64,
@@ -140,11 +145,11 @@ impl Builder<'_> {
         if !resumed && self.store.failure_path(derivation.key()).exists() {
             (self.events)(Event::Warning("/build is empty: another shell has what the failure left".to_owned()));
         }
-        let outcome = self.backend().and_then(|backend| sandbox::run(backend, &job, cancel));
+        let outcome = self.run_job(&job, derivation, Records::Replay, &ShellHost, cancel);
         if resumed {
             let _ = carry(&borrowed, &kept);
         }
-        Ok(outcome?.exit)
+        Ok(outcome?.0.exit)
     }
 }
 

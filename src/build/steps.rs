@@ -80,3 +80,26 @@ impl<'a> step::Host for StepHost<'a> {
         (self.builder.events)(Event::Steps { node: self.node, counts });
     }
 }
+
+/// A shell has the machine to itself, and leaves nothing in the store.
+pub(super) struct ShellHost;
+
+impl step::Host for ShellHost {
+    type Slot = ();
+
+    fn first_step(&self) {}
+
+    fn reserve(&self, _: u64, _: &Cancel) -> Result<()> {
+        Ok(())
+    }
+
+    fn import(&self, _: Digest, _: &dyn Fn(&step::Record) -> bool, _: &Cancel) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn used(&self, _: Digest) -> Result<()> {
+        Ok(())
+    }
+
+    fn progress(&self, _: StepCounts) {}
+}

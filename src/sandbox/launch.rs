@@ -14,6 +14,8 @@ use super::listing::Order;
 use super::{Io, Job, Mount, contract};
 
 const SHELL: &str = "command -v bash >/dev/null && exec bash --norc; exec /bin/sh";
+/// What cairn or bash adds to the environment of an interactive shell.
+const SHELL_VARIABLES: [&str; 5] = ["CAIRN_SCRIPT", "OLDPWD", "SHLVL", "TERM", "_"];
 
 pub struct Launch<'a> {
     pub root: &'a Mount,
@@ -23,7 +25,7 @@ pub struct Launch<'a> {
     pub shared: &'a Path,
     pub process: Process,
     /// What [`contract::SCRIPT_PATH`] holds, if it exists.
-    pub script_file: Option<&'a str>,
+    pub script_file: Option<String>,
     pub fixed_addresses: bool,
     pub timeout: Option<Duration>,
     pub order: Order,
@@ -67,12 +69,15 @@ impl<'a> Launch<'a> {
         let source = format!(". {}", contract::SCRIPT_PATH);
         let (arguments, script_file) = match job.io {
             Io::Shell => {
+                // Steps are replayed only under the environment that a build has.
+                let added = SHELL_VARIABLES.into_iter().filter(|name| !env.contains_key(*name));
+                let script = format!("unset {}; {}", Vec::from_iter(added).join(" "), job.script);
                 env.insert("CAIRN_SCRIPT".into(), contract::SCRIPT_PATH.into());
                 env.extend(std::env::var("TERM").map(|term| ("TERM".into(), term)));
-                (["/bin/sh", "-e", "-c", SHELL], Some(job.script.as_str()))
+                (["/bin/sh", "-e", "-c", SHELL], Some(script))
             }
             Io::Log(_) if job.script.len() > contract::MAX_ARGUMENT => {
-                (["/bin/sh", "-eu", "-c", &source], Some(job.script.as_str()))
+                (["/bin/sh", "-eu", "-c", &source], Some(job.script.clone()))
             }
             Io::Log(_) => (["/bin/sh", "-eu", "-c", &job.script], None),
         };

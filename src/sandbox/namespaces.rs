@@ -49,7 +49,7 @@ pub fn plan(launch: &Launch, terminal: bool) -> Result<Plan> {
         options: c"".into(),
     });
     ops.0.push(Op::ChangeFolder(host_path(&scratch.join("tmp"))?));
-    let furniture = contract::furniture(launch.script_file);
+    let furniture = contract::furniture(launch.script_file.as_deref());
     ops.skeleton(&furniture, &inputs)?;
     ops.overlay("root", &["skeleton", "mask"], launch.root, &[])?;
     for (name, source) in &inputs {

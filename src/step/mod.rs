@@ -52,8 +52,15 @@ pub struct Setup<'a> {
     pub inputs: &'a BTreeMap<String, Tree>,
     /// Whose records count, besides this store's own.
     pub trusted: &'a BTreeSet<PublicKey>,
-    /// If false, steps take their slots, and are neither recorded nor replayed.
-    pub use_records: bool,
+    pub records: Records,
+}
+
+/// A step that is neither replayed nor recorded takes its slot, and runs in the script's own sandbox.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Records {
+    Ignore,
+    Replay,
+    ReplayAndRecord,
 }
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]

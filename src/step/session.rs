@@ -16,7 +16,7 @@ use super::layer::Layer;
 use super::observer::Observer;
 use super::record::{Record, command_digest};
 use super::world::World;
-use super::{Host, Setup, Summary};
+use super::{Host, Records, Setup, Summary};
 use crate::model::{Cancel, Digest, StepCounts, Tree};
 use crate::sandbox::{self, Access, Disturbed, Exit, Io, Need, Outcome, Printed, StepCall};
 
@@ -78,12 +78,13 @@ impl<'a, H: Host> Session<'a, H> {
         let memory = memory_hint(&call.options)?;
         let command = command_digest(&call.process, self.setup.job.fixed_addresses);
         let import = || self.host.import(command, &|record| self.holds(record), self.ended);
-        if self.setup.use_records && (self.replay(call, command)? || (import()? && self.replay(call, command)?)) {
+        let records = self.setup.records;
+        if records != Records::Ignore && (self.replay(call, command)? || (import()? && self.replay(call, command)?)) {
             return Ok(());
         }
         let slot = self.host.reserve(memory, self.ended)?;
         let mut obstacle = None;
-        for _ in 0..if self.setup.use_records { ATTEMPTS } else { 0 } {
+        for _ in 0..if records == Records::ReplayAndRecord { ATTEMPTS } else { 0 } {
             let error = match self.run(call, command) {
                 Ok(ran) if effects::publish(&self.world, &ran.record, &ran.staged)? => {
                     self.count(StepCounts { ran: 1, replayed: 0 });

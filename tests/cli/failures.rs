@@ -69,6 +69,15 @@ fn a_fresh_shell_has_the_inputs_and_the_script() {
 }
 
 #[test]
+fn a_shell_replays_recorded_steps_and_records_none() {
+    let project = Project::with_recipe(r#"t = run("t", "cairn-step od -An -N16 -tx1 /dev/urandom > /out/dice")"#);
+    let thrown_in_a_shell = || in_shell(&project, "t", "sh -eu $CAIRN_SCRIPT; cat /out/dice\n").ok().stdout;
+    assert_ne!(thrown_in_a_shell(), thrown_in_a_shell());
+    project.build(&["t"]);
+    assert_eq!(thrown_in_a_shell(), project.read("result/dice"));
+}
+
+#[test]
 fn keep_going_builds_what_does_not_depend_on_the_failure() {
     let project = Project::with_recipe(FAILS);
     project.run(&["build", "after", "slow", "--keep-going"]).exits(1).says("built slow").never_says("building after");

@@ -99,7 +99,7 @@ pub struct Translator {
 
 impl Translator {
     pub fn new(launch: &Launch, places: Arc<Places>, keeper: Pid, terminal: Option<BorrowedFd>) -> Result<Self> {
-        let mut view = View::new(places, contract::furniture(launch.script_file), keeper)?;
+        let mut view = View::new(places, contract::furniture(launch.script_file.as_deref()), keeper)?;
         terminal.map(|terminal| view.adopt_terminal(terminal)).transpose()?;
         let (fixed_addresses, is_privileged) = (launch.fixed_addresses, Lowered::new()?.is_some());
         Ok(Self { view, fixed_addresses, is_privileged, fifos: Vec::new(), socket_names: HashMap::new() })
