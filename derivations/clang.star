@@ -6,8 +6,8 @@ lib/llvm_stages.star has the stages from `instrumented` to BOLT, and the options
 
 load("clang/release.star", "archive", "boot_test", "passed", "split_symbols")
 load("clang/training.star", "kernel_training")
-load("lib/llvm.star", "llvm_build", "llvm_build_root", "llvm_runtimes", "llvm_source", "llvm_suites")
-load("lib/llvm_stages.star", "CPU", "SUMMARY", "llvm_stages")
+load("lib/llvm.star", "llvm_build_root", "llvm_runtimes", "llvm_source", "llvm_suites")
+load("lib/llvm_stages.star", "CPU", "SUMMARY", "llvm_bootstrap", "llvm_stages")
 load("lib/mlgo.star", "USE_REGALLOC_MODEL", "mlgo")
 load("lib/trees.star", "together")
 
@@ -46,6 +46,7 @@ _faster_src = patch(_src, derivation(
 # clang, lld and the binary tools are one executable, bin/llvm, so that LTO and BOLT work on their shared code once.
 _TOOLCHAIN = {
     "projects": ["clang", "lld", "polly"],
+    "generators": ["clang-tblgen", "llvm-min-tblgen", "llvm-tblgen"],
     "after": 'ln -s llvm "/out/bin/clang-$(ls /out/lib/clang)"',
 }
 _DRIVER = {"LLVM_TOOL_LLVM_DRIVER_BUILD": True}
@@ -70,7 +71,7 @@ _models = mlgo("clang-models", _inliner, _regalloc)
 _stage1_models = mlgo("clang-stage1-models", _stage1_inliner or _inliner, _stage1_regalloc or _regalloc)
 
 _bootstrap = together("clang-stage1", [
-    llvm_build("clang-stage1", _src, components = _COMPONENTS, defines = _DRIVER | _stage1_models.defines, inputs = _stage1_models.inputs, **_TOOLCHAIN),
+    llvm_bootstrap("clang-stage1", _faster_src, components = _COMPONENTS, defines = _DRIVER | _stage1_models.defines, inputs = _stage1_models.inputs, **_TOOLCHAIN),
     llvm_runtimes("clang-stage1-runtimes", _src, ["compiler-rt"], {"COMPILER_RT_BUILD_SANITIZERS": False, "COMPILER_RT_BUILD_MEMPROF": False}),
 ]) if _stage1 else None
 
@@ -86,7 +87,6 @@ _stages = llvm_stages(
     inputs = _models.inputs,
     codegen_flags = [USE_REGALLOC_MODEL] if _stage1 and (_stage1_regalloc or _regalloc) else [],
     version_defines = {"CLANG_VENDOR": _vendor, "LLD_VENDOR": _vendor, "LLVM_FORCE_VC_REPOSITORY": _release, "LLVM_FORCE_VC_REVISION": _commit},
-    generators = ["clang-tblgen", "llvm-min-tblgen", "llvm-tblgen"],
     executable = "bin/llvm",
     workload = _training.workload,
     long_training = _training.is_long,
@@ -96,6 +96,7 @@ _stages = llvm_stages(
 # By the compiler that builds the stages, so a patch to clang does not rebuild them.
 clang_runtimes = llvm_runtimes("clang-runtimes", _src, root = llvm_build_root(toolchain = _bootstrap))
 
+clang_stage1 = _bootstrap
 clang_plain = together("clang-plain", [_stages.plain, clang_runtimes])
 clang_instrumented = _stages.instrumented
 clang_pgo_profile = _stages.pgo_profile

@@ -78,31 +78,44 @@ _COUNTERS = ["-mllvm=-vp-counters-per-site=6"]
 # mold 1.10 crashes when it must emit the relocations of the static C++ library and also drop unused sections.
 _FOR_BOLT = BOLT_LDFLAGS + (["-Wl,--no-gc-sections"] if _linker == "mold" else [])
 
-def _common(src, toolchain, components, defines):
+def _common(name, src, *, components, defines, generators, toolchain = None, cpu = "x86-64", cflags = [], **build):
     """The arguments of `llvm_build` that parsing depends on, which are therefore the same in every stage."""
     shared = any([component in _SHARED_LIBRARIES for component in components])
-    return dict(
+    common = build | dict(
         src = src,
         root = llvm_build_root(toolchain = toolchain),
         components = components,
-        assertions = _assertions,
         # As one word, an option for LLVM itself can be passed on to the linker.
-        cflags = ["-march=" + CPU, "-fPIC" if shared else "-fno-pie"] + " ".join(_cflags).replace("-mllvm ", "-mllvm=").split(),
+        cflags = ["-march=" + cpu, "-fPIC" if shared else "-fno-pie"] + " ".join(cflags).replace("-mllvm ", "-mllvm=").split(),
         ldflags = [] if shared else ["-no-pie"],
         defines = {"CMAKE_SKIP_RPATH": not shared, "LLVM_BUILD_LLVM_DYLIB": "LLVM" in components, "LLVM_ENABLE_PIC": shared} | defines,
-        arguments = _cmake_flags,
+    )
+    if generators:
+        only = {"targets": generators, "keep": ["bin/" + tool for tool in generators], "after": ""}
+        common["generators"] = llvm_build(name + "-generators", **(common | only))
+    return common
+
+def _code(malloc, executable_flags = [], **more):
+    return codegen(
+        executable_flags = ["-no-pie"] + (["/in/allocator.o"] if malloc else []) + executable_flags,
+        inputs = {"allocator.o": malloc} if malloc else {},
+        **more
     )
 
 def _final_code(lto, flags = [], link_flags = []):
-    malloc = ALLOCATORS.get(_allocator)
     passes = (_POLLY if _polly else []) + (_EXTRA_PASSES if _extra_passes else [])
-    return codegen(
+    return _code(
+        ALLOCATORS.get(_allocator),
+        link_flags,
         flags = ["-mllvm=" + name for name in passes] + flags,
         lto = lto,
         link_flags = ["-fuse-ld=" + _linker, "-Wl,-z,now,--as-needed,--build-id=sha1"] + _ldflags,
-        executable_flags = ["-no-pie"] + (["/in/allocator.o"] if malloc else []) + link_flags,
-        inputs = {"allocator.o": malloc} if malloc else {},
     )
+
+def llvm_bootstrap(name, src, *, components, generators = [], defines = {}, **build):
+    """A compiler to build the stages with. It is `plain` under the default options, whatever they are now, so changing one keeps it."""
+    common = _common(name, src, components = components, defines = defines, generators = generators, **build)
+    return llvm_build(name, code = _code(ALLOCATORS["jemalloc"]), **common)
 
 def _instrumenting(name, **build):
     return pgo_instrument(name, build, variables = ["CODEGEN_FLAGS"])
@@ -138,10 +151,17 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
       version_defines: defines that only change what --version says. They reach the last stage alone, so they repeat no training.
       defines, **build: as for `llvm_build`.
     """
-    common = _common(src, toolchain, components, defines) | build
-    if generators:
-        only = {"targets": generators, "keep": ["bin/" + tool for tool in generators], "after": ""}
-        common["generators"] = llvm_build(name + "-generators", **(common | only))
+    common = _common(
+        name,
+        src,
+        components = components,
+        defines = defines,
+        generators = generators,
+        toolchain = toolchain,
+        cpu = CPU,
+        cflags = _cflags,
+        **({"assertions": _assertions, "arguments": _cmake_flags} | build)
+    )
     stage = partial(llvm_build, **common)
     last_stage = partial(llvm_build, **(common | {"defines": common["defines"] | {key: text for key, text in version_defines.items() if text}}))
 
