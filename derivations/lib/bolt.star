@@ -29,13 +29,14 @@ def bolt(name, program, executable, workload, flags = BOLT_FLAGS, profile = None
       memory: what llvm-bolt will need, for the scheduler.
     """
 
-    def rewrite(stage, script, inputs, env = {}):
+    def rewrite(stage, script, inputs, env = {}, cores = 1):
         return derivation(
             name = name + stage,
             root = llvm_root(),
             inputs = inputs | {"program": program, "run.sh": script, "replace.sh": local("bolt/replace.sh")},
             env = env,
             script = "sh /in/replace.sh " + shell_quote(executable),
+            cores = cores,
             memory = memory,
             timeout = "2h",
         )
@@ -49,5 +50,5 @@ def bolt(name, program, executable, workload, flags = BOLT_FLAGS, profile = None
         instrumented = instrumented,
         training = training,
         profile = profile,
-        optimized = rewrite("-bolt", local("bolt/optimize.sh"), {"bolt-profile": profile}, {"BOLT_FLAGS": " ".join(flags)}),
+        optimized = rewrite("-bolt", local("bolt/optimize.sh"), {"bolt-profile": profile}, {"BOLT_FLAGS": " ".join(flags)}, cores = 4),
     )

@@ -11,7 +11,7 @@ fi
 
 status=0
 # shellcheck disable=SC2086 # BOLT_FLAGS is a list of words
-llvm-bolt "$1" -o "$2" --data=/in/bolt-profile --bolt-info=false --no-threads $BOLT_FLAGS >log 2>&1 || status=$?
+llvm-bolt "$1" -o "$2" --data=/in/bolt-profile --bolt-info=false --thread-count="$CAIRN_JOBS" $BOLT_FLAGS >log 2>&1 || status=$?
 cat log
 [ "$status" = 0 ] || exit "$status"
 
