@@ -35,12 +35,15 @@ def configure_kernel(name, source = LINUX, arch = "x86_64", config = "defconfig"
 
 DEFCONFIG = configure_kernel("linux-x86_64-defconfig")
 
-def build_kernel(name, toolchain, source = LINUX, arch = "x86_64", config = "defconfig", settings = []):
-    """A whole kernel, built with LLVM=1 by the tree `toolchain`: `vmlinux`, `image` and `config`."""
+def build_kernel(name, toolchain, source = LINUX, arch = "x86_64", config = "defconfig", settings = [], link_only = False):
+    """A whole kernel, built with LLVM=1 by the tree `toolchain`: `vmlinux`, `image` and `config`.
+
+    `link_only` is for testing each new toolchain. It makes no `image`, and records no steps, which no other toolchain could replay.
+    """
     return _kbuild(
         name,
         local("linux/build.sh"),
-        '"$CAIRN_JOBS"',
+        '"$CAIRN_JOBS" ' + ("vmlinux" if link_only else "image"),
         source,
         arch,
         config,
