@@ -93,7 +93,7 @@ _stages = llvm_stages(
     **_TOOLCHAIN
 )
 
-# By the compiler that builds the stages, so a patch to clang does not rebuild them.
+# By the compiler that builds the stages, so without stage 1 a patch to clang does not rebuild them.
 clang_runtimes = llvm_runtimes("clang-runtimes", _src, root = llvm_build_root(toolchain = _bootstrap))
 
 clang_stage1 = _bootstrap
@@ -104,8 +104,9 @@ clang_pgo = together("clang-pgo", [_stages.optimized, clang_runtimes])
 clang_bolt_profile = _stages.bolt_profile
 
 _split = split_symbols(_stages.final, "bin/llvm")
+_reference = _stages.reference if _stages.reference != _stages.final else None
 
-clang = together("clang", [_split.stripped, clang_runtimes] + _training.tests(_split.stripped, _stages.reference))
+clang = together("clang", [_split.stripped, clang_runtimes] + _training.tests(_split.stripped, _reference))
 clang_symbols = _split.symbols
 
 clang_dist = archive(clang, CPU, _release, "targets: {}\noptions: {}".format(" ".join(_targets), SUMMARY))

@@ -1,8 +1,8 @@
 #!/bin/sh
-# Usage: choose.sh LISTS FILES
-# Chooses objects at even distances through the configured kernel /in/kernel, so that they are as varied as
-# it is, whatever its version. Writes LISTS lists of FILES each, or of all with 0, as /out/0, /out/1 and
-# so on, and a few others for testing as /out/test.
+# Usage: choose.sh SHARDS FILES PER_LINE
+# Chooses FILES objects, or all with 0, at even distances through the configured kernel /in/kernel, so that
+# they are as varied as it is, whatever its version. Deals them, at most PER_LINE to a line, to /out/0, /out/1
+# and so on for each shard, and writes a few others for testing as /out/test.
 set -eu
 export LINUX=/in/linux
 
@@ -41,10 +41,13 @@ if [ "$2" = 0 ]; then
 else
     grep -vxFf /out/test all >rest
     mv rest all
-    spread $(($1 * $2)) 3 >chosen
+    spread "$2" 3 >chosen
 fi
 
-# A small kernel's files are dealt again until no list is empty.
-awk -v lists="$1" '{ files[NR - 1] = $0 } END {
-    for (n = 0; n < NR || n < lists; n++) { list = "/out/" n % lists; print files[n % NR] >>list; close(list) }
+# A small kernel's files are dealt again until no shard is empty.
+awk -v shards="$1" -v most="$3" '{ files[NR - 1] = $0 } END {
+    count = int((NR + most - 1) / most)
+    if (count < shards) count = shards
+    for (n = 0; n < NR || n < count; n++) lines[n % count] = lines[n % count] " " files[n % NR]
+    for (n = 0; n < count; n++) print lines[n] >("/out/" n % shards)
 }' chosen

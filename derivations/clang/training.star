@@ -4,7 +4,7 @@ load("../lib/flags.star", "check_flags")
 load("../lib/linux.star", "LINUX", "build_kernel", "configure_kernel", "kernel_inputs")
 load("../lib/llvm.star", "patches_option")
 load("../lib/roots.star", "llvm_root")
-load("../lib/training.star", "workload")
+load("../lib/training.star", "for_each_line", "workload")
 
 _BACKENDS = {"x86_64": "X86", "arm64": "AArch64"}
 
@@ -15,8 +15,13 @@ _flags = option("train_flags", default = [], help = "More flags for the kernel's
 _config = tree_option("train_config", help = "A kernel .config to train on, in place of defconfig.")
 _workload = tree_option("train_workload", help = "A folder with a train.sh to train on, in place of the kernel.")
 
-# Commands and the files in each. The raw profiles of one command, about 100 MB a file, are in memory together.
-_COMMANDS, _FILES = {"sample": (12, 5), "full": (512, 0)}[_train]
+_SHARDS = 12
+
+# How many files, and how many in one command. Its raw profiles, about 100 MB a file, are in memory together.
+_FILES, _PER_COMMAND = {"sample": (60, 5), "full": (0, 10)}[_train]
+
+# Its seed is drawn afresh whenever a kernel is configured.
+_NO_RANDOM_LAYOUT = ["# CONFIG_RANDSTRUCT_FULL is not set", "CONFIG_RANDSTRUCT_NONE=y"]
 
 def _source():
     source, patches = _linux or LINUX, patches_option().path("linux", optional = True)
@@ -33,14 +38,14 @@ def _choose(arch, source, configured):
         name = "linux-{}-files".format(arch),
         root = llvm_root(),
         inputs = kernel_inputs({"kernel": configured}, source) | {"choose.sh": local("choose.sh")},
-        script = "sh /in/choose.sh {} {}".format(_COMMANDS, _FILES),
+        script = "sh /in/choose.sh {} {} {}".format(_SHARDS, _FILES, _PER_COMMAND),
     )
 
-def _sample(toolchain, arch, list):
-    return "sh /in/sample.sh {0} /in/{1} $(cat /in/{1}-files/{2})".format(toolchain, arch, list)
+def _compile(toolchain, arch):
+    return "sh /in/sample.sh {} /in/{}".format(toolchain, arch)
 
 def kernel_training(targets, toolchain, flags):
-    """Returns struct(source, workload, is_long, tests). `tests(final, reference)` gives derivations with empty outputs."""
+    """Returns struct(source, workload, is_long, tests). `tests(final, reference)` gives derivations with empty outputs; `reference` may be None."""
     possible = [arch for arch, backend in _BACKENDS.items() if backend in targets or "all" in targets]
     arches = _arches or possible
     for arch in arches:
@@ -50,18 +55,25 @@ def kernel_training(targets, toolchain, flags):
         fail("a kernel configuration is for one architecture: name it with -D train_arches=")
 
     source = _source()
-    kernels = {arch: configure_kernel("linux-" + arch, source, arch, _config or "defconfig") for arch in arches}
+    config = {"config": _config, "settings": _NO_RANDOM_LAYOUT} if _config else {}
+    kernels = {arch: configure_kernel("linux-" + arch, source, arch, **config) for arch in arches}
     inputs = kernel_inputs(kernels, source) | {arch + "-files": _choose(arch, source, kernels[arch]) for arch in arches}
-    env = {"LINUX": "/in/linux", "KCFLAGS": " ".join(check_flags(flags + _flags))}
+
+    # A newer compiler warns of more than a kernel was written for.
+    env = {"LINUX": "/in/linux", "KCFLAGS": " ".join(check_flags(["-Wno-error"] + flags + _flags))}
     root = llvm_root(toolchain = toolchain)
 
     if _workload:
         training = workload(["PATH=/in/program/bin:$PATH sh /in/workload/train.sh"], root = root, inputs = {"workload": _workload})
     else:
-        commands = [_sample("/in/program", arch, number) for number in range(_COMMANDS) for arch in arches]
+        commands = [
+            for_each_line("/in/{}-files/{}".format(arch, shard), _compile("/in/program", arch))
+            for arch in arches
+            for shard in range(_SHARDS)
+        ]
         training = workload(
             commands + ["sh /in/beyond/train.sh"],
-            shards = 8,
+            shards = _SHARDS,
             root = root,
             inputs = inputs | {"beyond": local("beyond")},
             env = env,
@@ -75,7 +87,7 @@ def kernel_training(targets, toolchain, flags):
             # Only the final build has the whole version text, so neither may write its own.
             env = env | {"KCFLAGS": env["KCFLAGS"] + " -fno-ident -g0", "LLD_VERSION": "LLD", "LLVM_PROFILE_FILE": "/dev/null"},
             script = "\n".join([
-                "mkdir work; (cd work; {0}); mv work {1}-{2}".format(_sample("/in/" + side, arch, "test"), side, arch)
+                "mkdir work; (cd work; {0} $(cat /in/{2}-files/test)); mv work {1}-{2}".format(_compile("/in/" + side, arch), side, arch)
                 for arch in arches
                 for side in ["reference", "final"]
             ] + ["diff -r reference-{0} final-{0}".format(arch) for arch in arches]),
@@ -84,9 +96,9 @@ def kernel_training(targets, toolchain, flags):
         links = derivation(
             name = "clang-test-kernel",
             root = llvm_root(),
-            inputs = {"kernel": build_kernel("clang-test-linux", final, source, arches[0], "tinyconfig")},
+            inputs = {"kernel": build_kernel("clang-test-linux", final, source, arches[0], "tinyconfig", link_only = True)},
             script = "llvm-nm /in/kernel/vmlinux | grep ' T start_kernel$'",
         )
-        return [links] + ([same_bytes] if final != reference else [])
+        return [links] + ([same_bytes] if reference else [])
 
     return struct(source = source, workload = training, is_long = _train == "full" or bool(_workload), tests = tests)

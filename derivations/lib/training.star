@@ -40,6 +40,12 @@ def workload(commands, shards = None, root = None, inputs = {}, env = {}):
         env = env,
     )
 
+def for_each_line(file, command):
+    """Stands in a workload for `command` followed by each line of `file`, a path in the sandbox. Each is merged apart."""
+    if not file.startswith("/") or " " in file:
+        fail("for_each_line needs an absolute path without spaces, not " + repr(file))
+    return "@{} {}".format(file, command)
+
 def train(name, program, workload, merge, watch = None):
     """Runs `workload` on the tree `program`.
 

@@ -7,9 +7,9 @@ use crate::support::{Project, Run, digest};
 
 const RESTLESS: &str = r#"
 load("@cairn//lib/bolt.star", "BOLT_LDFLAGS", "bolt")
-load("@cairn//lib/pgo.star", "pgo")
+load("@cairn//lib/pgo.star", "pgo", "pgo_train")
 load("@cairn//lib/roots.star", "llvm_root")
-load("@cairn//lib/training.star", "workload")
+load("@cairn//lib/training.star", "for_each_line", "workload")
 load("@cairn//lua.star", built_in = "lua")
 
 _flags = option("flags", default = BOLT_LDFLAGS)
@@ -26,6 +26,9 @@ _pgo = pgo(
     profile = tree_option("pgo"),
 )
 _bolt = bolt("restless", _pgo.optimized, "restless", _workload, profile = tree_option("bolt"))
+_lines = tree_option("lines")
+_commands = [for_each_line("/in/lines", "/in/program/restless")] if _lines else ["/in/program/restless a", "/in/program/restless b c"]
+two_runs = pgo_train("two-runs", _pgo.instrumented, workload(_commands, shards = 1, inputs = {"lines": _lines} if _lines else {})).merged
 pgo_profile = _pgo.profile
 bolt_profile = _bolt.profile
 restless = _bolt.optimized
@@ -43,6 +46,7 @@ fn training_repeats_and_profiles_are_inputs() {
     both_programs_work(&project);
     every_stage_repeats(&project);
     a_bolt_flag_reruns_only_bolt_and_the_test(&project);
+    a_file_of_lines_stands_for_commands(&project);
     a_given_profile_replaces_training(&project);
     a_profile_that_does_not_fit_is_an_error(&project);
     a_faulty_recipe_is_named(&project);
@@ -64,6 +68,13 @@ fn every_stage_repeats(project: &Project) {
 
 fn a_bolt_flag_reruns_only_bolt_and_the_test(project: &Project) {
     assert_eq!(project.build(&["lua", "-D", "bolt_flags=--reorder-blocks=normal"])["built"], 2);
+}
+
+fn a_file_of_lines_stands_for_commands(project: &Project) {
+    project.write("lines", "\u{feff}a\r\n\r\nb c");
+    assert_eq!(digest(&project.build(&["two_runs", "-Dlines=lines"])), digest(&project.build(&["two_runs"])));
+    project.write("lines", "\n");
+    project.run(&["build", "two_runs", "-Dlines=lines"]).exits(1).says("/in/lines has no lines");
 }
 
 fn a_given_profile_replaces_training(project: &Project) {
