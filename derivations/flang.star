@@ -1,7 +1,7 @@
 """LLVM's Fortran compiler. docs/flang.md describes it."""
 
 load("lib/llvm.star", "llvm_build_root", "llvm_source")
-load("lib/llvm_sdk.star", "llvm_sdk")
+load("lib/llvm_sdk.star", "GENERATORS", "llvm_sdk")
 
 _shared_libs = option("shared_libs", default = False, help = "Make every library a shared one, which must name all the libraries that it uses.")
 _gcc = option("compiler", default = "clang", choices = ["clang", "gcc"], help = "Build with clang and lld, or with GCC and GNU ld.") == "gcc"
@@ -14,7 +14,7 @@ flang = llvm_sdk(
     "flang",
     llvm_source(),
     projects = ["clang", "flang", "mlir"],
-    generators = ["clang-tblgen", "llvm-min-tblgen", "llvm-tblgen", "mlir-tblgen"],
+    generators = GENERATORS,
     # LLVM links each shared library with -z defs.
     defines = {"BUILD_SHARED_LIBS": _shared_libs, "LLVM_ENABLE_RUNTIMES": ["flang-rt"]} | (
         {"CAIRN_COMPILE_LAUNCHER": "cairn-step --memory=2G"} if _is_plain else {}

@@ -1,7 +1,7 @@
 """LLVM with MLIR, clang, OpenMP and compiler-rt, to build a compiler on. docs/mlir.md describes it."""
 
 load("lib/llvm.star", "llvm_build_root", "llvm_runtimes", "llvm_source")
-load("lib/llvm_sdk.star", "llvm_sdk")
+load("lib/llvm_sdk.star", "GENERATORS", "llvm_sdk")
 load("lib/wheels.star", "with_wheels")
 
 _backend = option("backend", default = "cpu", choices = ["cpu", "gpu"], help = "gpu adds the NVPTX back end.")
@@ -25,7 +25,7 @@ llvm_mlir = llvm_sdk(
     _src,
     projects = ["clang", "mlir"],
     backends = ["X86"] + (["NVPTX"] if _backend == "gpu" else []),
-    generators = ["clang-tblgen", "llvm-min-tblgen", "llvm-tblgen", "mlir-tblgen"],
+    generators = GENERATORS,
     runtimes = llvm_runtimes("llvm-mlir-runtimes", _src),
     root = with_wheels(_root, _NANOBIND) if _python else _root,
     inputs = {"cuda": _cuda} if _cuda else {},

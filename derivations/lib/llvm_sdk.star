@@ -9,6 +9,9 @@ _ninja_targets = option("ninja_targets", default = [], help = "Build these in pl
 _cflags = option("cflags", default = [], help = "More compile flags.")
 _cmake_flags = option("cmake_flags", default = [], help = "More arguments for CMake.")
 
+# Those of LLVM, clang and MLIR.
+GENERATORS = ["clang-tblgen", "llvm-min-tblgen", "llvm-tblgen", "mlir-tblgen"]
+
 def llvm_sdk(name, src, *, projects, generators, runtimes = None, defines = {}, code = ONE_STAGE, **build):
     """Builds and installs `projects` whole, or what `-D ninja_targets=` names.
 

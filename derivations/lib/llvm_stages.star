@@ -4,7 +4,7 @@ load("allocators.star", "ALLOCATORS")
 load("bolt.star", "BOLT_FLAGS", "BOLT_LDFLAGS", "bolt")
 load("bolt_perf.star", "bolt_perf_profile")
 load("llvm.star", "codegen", "llvm_build", "llvm_build_root")
-load("pgo.star", "pgo_instrument", "pgo_optimize", "pgo_train")
+load("pgo.star", "RAW_PROFILES", "pgo_instrument", "pgo_optimize", "pgo_train")
 
 _all_opts = option("all_opts", default = False, help = "Make polly, extra_passes and cpu=x86-64-v3 the defaults.")
 _lto = option("lto", default = "thin", choices = ["thin", "full", "off"], help = "Link-time optimisation.")
@@ -171,7 +171,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
         instrumented = stage(name + "-instrumented", code = code, derive = _instrumenting)
         profile = pgo_train(name + "-pgo-profile", instrumented, workload).merged
         if _cspgo:
-            code = _final_code(_lto, codegen_flags + _COUNTERS + ["-fcs-profile-generate=/dev/shm/raw"])
+            code = _final_code(_lto, codegen_flags + _COUNTERS + ["-fcs-profile-generate=" + RAW_PROFILES])
             second = stage(name + "-cs-instrumented", code = code, derive = partial(_using, profile))
             context = pgo_train(name + "-cs-profile", second, workload).merged
             profile = _merged(name + "-cspgo-profile", {"first-profile": profile, "cs-profile": context}, workload.root)

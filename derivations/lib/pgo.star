@@ -6,7 +6,8 @@ load("training.star", "train")
 # The environment variables through which a build takes its flags, unless it names others.
 _VARIABLES = ["CFLAGS", "CXXFLAGS", "LDFLAGS"]
 
-_RAW_PROFILES = "/dev/shm/raw"
+# Where training collects them.
+RAW_PROFILES = "/dev/shm/raw"
 
 def _derivation(name, build, flags, variables, inputs = {}):
     env = with_flags(build.get("env", {}), {variable: flags for variable in variables})
@@ -16,12 +17,12 @@ def pgo_instrument(name, build, flags = [], variables = _VARIABLES, fortran = Fa
     """Builds a program that writes a raw profile under `pgo_train`."""
 
     # flang takes no folder here.
-    generate = "-fprofile-generate" if fortran else "-fprofile-generate=" + _RAW_PROFILES
+    generate = "-fprofile-generate" if fortran else "-fprofile-generate=" + RAW_PROFILES
     return _derivation(name, build, flags + [generate], variables + (["FFLAGS"] if fortran else []))
 
 def pgo_train(name, instrumented, workload, fortran = False):
     """Returns what `train` does; `merged` is the .profdata file."""
-    folder = {"LLVM_PROFILE_FILE": _RAW_PROFILES + "/%m.profraw"} if fortran else {}
+    folder = {"LLVM_PROFILE_FILE": RAW_PROFILES + "/%m.profraw"} if fortran else {}
     workload = struct(shards = workload.shards, root = workload.root, inputs = workload.inputs, env = workload.env | folder)
     return train(name, instrumented, workload, local("pgo/merge.sh"))
 
