@@ -7,6 +7,7 @@ load("lib/roots.star", "BOOTSTRAP", "llvm_root")
 
 _bolt_flags = option("bolt_flags", default = BOLT_FLAGS + ["--hugify"], help = "llvm-bolt's optimisation flags.")
 _bolt_profile = tree_option("bolt_profile", help = "An .fdata file to use in place of BOLT training.")
+_allocator = option("allocator", default = "jemalloc", choices = ["jemalloc", "system"], help = "The malloc of clang and lld.")
 
 if BOOTSTRAP != 22:
     fail("clang-quick relinks Debian's LLVM 22, so it cannot have another `bootstrap_llvm`")
@@ -16,7 +17,7 @@ if BOOTSTRAP != 22:
 _llvm = debian_source("llvm-toolchain-22")
 _libraries = llvm_root(["libclang-22-dev", "libjemalloc-dev", "liblld-22-dev", "libpolly-22-dev", "llvm-22-dev"])
 
-def _link(name, inputs, cxxflags, ldflags):
+def _link(name, inputs, cxxflags, ldflags, env = {}):
     return derivation(
         name = "clang-quick-" + name,
         root = _libraries,
@@ -28,7 +29,7 @@ def _link(name, inputs, cxxflags, ldflags):
                 "Z3Solver.cpp": _llvm.path("llvm/lib/Support/Z3Solver.cpp"),
             }),
         },
-        env = {
+        env = env | {
             "TARGETS": "X86 AArch64 ARM",
             "CXXFLAGS": " ".join(cxxflags + ["-std=c++17 -DNDEBUG -w -fno-rtti -fno-exceptions -fno-pie -ffunction-sections"]),
             "LDFLAGS": " ".join(ldflags + ["-fuse-ld=lld -no-pie -static-libstdc++ -static-libgcc -Wl,--gc-sections,--as-needed,-z,now"]),
@@ -46,6 +47,7 @@ clang_quick_relinked = _link(
     },
     cxxflags = ["-O2"],
     ldflags = BOLT_LDFLAGS,
+    env = {"MALLOC": "-Wl,-u,malloc -l:libjemalloc.a" if _allocator == "jemalloc" else ""},
 )
 
 _binary_tools = _link(

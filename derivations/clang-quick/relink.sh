@@ -16,7 +16,8 @@ EOF
 clang++ $CXXFLAGS -I"$llvm/include" -c /in/clang-driver/*.cpp lld.cpp /in/main.cpp
 
 mkdir /out/bin
-link_with_llvm /out/bin/clang ./*.o -Wl,-u,malloc -l:libjemalloc.a \
+# shellcheck disable=SC2086 # MALLOC is a list of words
+link_with_llvm /out/bin/clang ./*.o $MALLOC \
     "$llvm"/lib/libclang[A-Z]*.a "$llvm/lib/liblldELF.a" "$llvm/lib/liblldCommon.a"
 for name in clang++ clang-cpp clang-22 lld ld.lld; do
     ln -s clang "/out/bin/$name"
