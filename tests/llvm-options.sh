@@ -3,45 +3,27 @@
 # About 20 CPU-minutes from an empty store, so `cargo test` does not run it.
 # Usage: tests/llvm-options.sh CAIRN [CASE...]      Needs binutils and jq, and uses the default store.
 # shellcheck disable=SC2317 # the cases are called by name
-set -euo pipefail
-cairn=$(realpath "$1") recipe=$(realpath "$(dirname "$0")/../derivations/llvm-small.star")
-shift
-[ $# -gt 0 ] || set -- default links patch wrong_profile perf cspgo polly extra_passes plain flags
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
+# shellcheck source=tests/llvm-support.sh
+. "$(dirname "$0")/llvm-support.sh"
+[ $# -gt 0 ] || set -- default links patch wrong_profile perf cspgo polly extra_passes plain no_lto all_opts flags
 
-# try TARGET [NAME=VALUE...]: sets `out` and `program` if it builds.
-try() {
-    local target=$1
-    shift
-    "$cairn" build "$recipe:$target" "${@/#/-D}" --json --no-link >summary 2>log || return
-    out=$(jq -r '.targets[0].path' summary) program=$(jq -r '.targets[0].path' summary)/bin/FileCheck
-}
-build() { try "$@" || { cat log >&2 && exit 1; }; }
-
-failed=0
-# expect WHAT COMMAND...
-expect() {
-    if "${@:2}"; then echo "ok: $1"; else echo "FAILED: $1" && failed=1; fi
-}
-not() { ! "$@"; }
+program=result/bin/FileCheck
 # shows PATTERN COMMAND...: the command prints it for the program.
 shows() { grep -aqE -- "$1" < <("${@:2}" "$program"); }
 code() { readelf --hex-dump=.text "$program" | cksum; }
 
 # changes_code NAME=VALUE
 changes_code() {
-    build llvm-small-pgo
+    build llvm-small.star:llvm-small-pgo
     local before
     before=$(code)
-    build llvm-small "$1"
-    build llvm-small-pgo "$1"
+    build llvm-small.star:llvm-small "$1"
+    build llvm-small.star:llvm-small-pgo "$1"
     expect "$1 changes the code" [ "$(code)" != "$before" ]
 }
 
 case_default() {
-    build llvm-small
+    build llvm-small.star:llvm-small
     expect "ThinLTO promoted local symbols" shows '\.llvm\.[0-9]+$' nm
     expect "BOLT split off cold code" shows '\.text\.cold' readelf -SW
     expect "BOLT asks for huge pages" shows '__hot_start' nm
@@ -54,21 +36,21 @@ case_default() {
 }
 
 case_links() {
-    build llvm-small linker=mold allocator=mimalloc ldflags=-Wl,--defsym=marker=1,-u,marker
+    build llvm-small.star:llvm-small linker=mold allocator=mimalloc ldflags=-Wl,--defsym=marker=1,-u,marker
     expect "linker=mold" shows 'mold' readelf -p .comment
     expect "allocator=mimalloc" shows 'mimalloc: ' cat
     expect "ldflags" shows ' marker$' nm
     expect "link options repeat no compile" [ "$(jq .steps.ran summary)" -le 3 ]
-    build llvm-small allocator=system bolt=off
+    build llvm-small.star:llvm-small allocator=system bolt=off
     expect "allocator=system" shows ' U malloc' nm
     expect "bolt=off" not shows 'bolt' readelf -SW
 }
 
 case_patch() {
-    build llvm-small-pgo-profile
-    cp "$out" pgo
-    build llvm-small-bolt-profile
-    cp "$out" bolt
+    build llvm-small.star:llvm-small-pgo-profile
+    cp result pgo
+    build llvm-small.star:llvm-small-bolt-profile
+    cp result bolt
     mkdir -p patches/llvm
     cat >patches/llvm/message.patch <<'EOF'
 --- a/llvm/lib/FileCheck/FileCheck.cpp
@@ -77,7 +59,7 @@ case_patch() {
 -                    "scanning from here");
 +                    "scanning from this place");
 EOF
-    build llvm-small patches=patches pgo_profile=pgo bolt_profile=bolt
+    build llvm-small.star:llvm-small patches=patches pgo_profile=pgo bolt_profile=bolt
     expect "patches" shows 'scanning from this place' cat
     expect "pinned profiles skip training" not grep -E 'instrumented|profile-' log
     echo "a patch with pinned profiles: $(jq -c .steps summary)"
@@ -85,12 +67,12 @@ EOF
 
 case_wrong_profile() {
     echo 'not a profile' >wrong
-    expect "a file that is no profile is refused" not try llvm-small pgo_profile=wrong
+    expect "a file that is no profile is refused" not try llvm-small.star:llvm-small pgo_profile=wrong
     expect "and named as the cause" grep -q 'not a merged profile' log
 }
 
 case_perf() {
-    if try llvm-small bolt=perf; then
+    if try llvm-small.star:llvm-small bolt=perf; then
         expect "bolt=perf" shows '\.text\.cold' readelf -SW
     else
         expect "bolt=perf says that this machine cannot record branches" grep -q 'cannot record branches' log
@@ -102,12 +84,27 @@ case_polly() { changes_code polly=true; }
 case_extra_passes() { changes_code extra_passes=true; }
 
 case_plain() {
-    build llvm-small-plain
+    build llvm-small.star:llvm-small-plain
     expect "llvm-small-plain has no LTO" not shows '\.llvm\.[0-9]+$|ld-temp' readelf -sW
 }
 
+case_no_lto() {
+    build llvm-small.star:llvm-small lto=off
+    expect "lto=off" not shows '\.llvm\.[0-9]+$|ld-temp' readelf -sW
+}
+
+case_all_opts() {
+    build llvm-small.star:llvm-small all_opts=true
+    expect "all_opts turns on AVX" shows 'vmov' objdump --disassemble=main
+    build llvm-small.star:llvm-small-pgo cpu=x86-64-v3
+    local cpu_alone
+    cpu_alone=$(code)
+    build llvm-small.star:llvm-small-pgo all_opts=true
+    expect "and its passes change the code too" [ "$(code)" != "$cpu_alone" ]
+}
+
 case_flags() {
-    build llvm-small lto=full pgo=false cpu=x86-64-v3 assertions=true cflags=-fstack-protector-all cmake_flags=-DLLVM_ENABLE_RTTI=ON
+    build llvm-small.star:llvm-small lto=full pgo=false cpu=x86-64-v3 assertions=true cflags=-fstack-protector-all cmake_flags=-DLLVM_ENABLE_RTTI=ON
     expect "lto=full" shows 'ld-temp' readelf -sW
     expect "pgo=false" not grep -q 'pgo-profile' log
     expect "cpu=x86-64-v3" shows 'vmov' objdump --disassemble=main
@@ -116,7 +113,4 @@ case_flags() {
     expect "cmake_flags" shows '_ZTIN4llvm11raw_ostreamE' nm
 }
 
-for name in "$@"; do
-    "case_$name"
-done
-exit $failed
+run_cases "$@"

@@ -2,22 +2,9 @@
 # What docs/mlir.md, docs/flang.md and docs/mlgo.md promise, on real LLVM source. Hours from an empty store, so `cargo test` does not run it.
 # Usage: tests/llvm-sdk.sh CAIRN [CASE...]      Needs binutils, jq and pip, and uses the default store. `cuda` needs a toolkit in $CUDA.
 # shellcheck disable=SC2317 # the cases are called by name
-set -euo pipefail
-cairn=$(realpath "$1") tests=$(realpath "$(dirname "$0")")
-recipes=$tests/../derivations
-shift
+# shellcheck source=tests/llvm-support.sh
+. "$(dirname "$0")/llvm-support.sh"
 [ $# -gt 0 ] || set -- unstable_pass fortran missing_library flang_default mlgo mlir python gpu
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
-
-# try FILE:TARGET [NAME=VALUE...]: leaves ./result, ./summary and ./log.
-try() {
-    local target=$1
-    shift
-    "$cairn" build "$recipes/$target" "${@/#/-D}" --json >summary 2>log
-}
-build() { try "$@" || { cat log >&2 && exit 1; }; }
 
 # Neither optimised nor with debug information, which is the cheapest way to build anything.
 cheaply=(debug=true cmake_flags=-DCMAKE_CXX_FLAGS_DEBUG=-O0)
@@ -95,7 +82,4 @@ case_cuda() {
     nm -D result/lib/libmlir_cuda_runtime.so | grep ' T mgpuLaunchKernel'
 }
 
-for name in "$@"; do
-    echo "== $name"
-    "case_$name"
-done
+run_cases "$@"
