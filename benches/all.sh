@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every benchmark, one after another, as the tables of docs/performance.md. Run it on an idle machine: about two hours on 2 cores, and 70 GB.
+# Every benchmark but stages.sh and ablation.sh, one after another, as the tables of docs/performance.md. Run it on an idle machine: about two hours on 2 cores, and 70 GB.
 # Usage: benches/all.sh CAIRN [BENCHMARK...]      Uses the default store for sources and toolchains, and builds clang-quick there.
 # Needs nix-bin, busybox-static, clang-22, lld-22, g++, hyperfine, jq, python3 and GNU time. $TOOLCHAIN names another clang's folder to time.
 set -euo pipefail

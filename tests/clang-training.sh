@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Trains clang under each training option, and looks in the binary for what that made hot.
 # The PGO profile is pinned to the default's, so a case repeats only BOLT's training: minutes, once `clang` has been built.
-# Usage: tests/clang-training.sh CAIRN [CASE...]      Needs binutils and llvm-22, and uses the default store. $OPTIONS replaces targets=X86.
+# Usage: tests/clang-training.sh CAIRN [CASE...]      Needs binutils, and uses the default store. $OPTIONS replaces targets=X86.
 # shellcheck disable=SC2317 # the cases are called by name
 # shellcheck source=tests/llvm-support.sh
 . "$(dirname "$0")/llvm-support.sh"
@@ -62,7 +62,8 @@ case_full() {
     build clang.star:clang-instrumented "${options[@]}"
     "$cairn" build "$tests/training/build.star:profile" -Dinstrumented=result -Dtrain=full -Dtrain_config=config --out-link profile
     local compiles
-    compiles=$(llvm-profdata-22 show --counts --function=_Z8cc1_main profile | sed -n 's/.*Block counts: \[\([0-9]*\).*/\1/p')
+    compiles=$(LLVM_PROFILE_FILE=/dev/null result/bin/llvm-profdata show --counts --function=_Z8cc1_main profile |
+        grep 'Block counts' | grep -oE '[0-9]+' | sort -n | tail -n 1)
     expect "train=full compiles the whole of a tiny kernel: $compiles files" [ "$compiles" -gt 300 ]
 }
 
