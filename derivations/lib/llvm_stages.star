@@ -78,18 +78,18 @@ _COUNTERS = ["-mllvm=-vp-counters-per-site=6"]
 # mold 1.10 crashes when it must emit the relocations of the static C++ library and also drop unused sections.
 _FOR_BOLT = BOLT_LDFLAGS + (["-Wl,--no-gc-sections"] if _linker == "mold" else [])
 
-def _common(name, src, *, components, defines, generators, toolchain = None, cpu = "x86-64", cflags = [], **build):
+def _common(name, src, *, components, defines, generators, toolchain = None, cpu = "x86-64", more_cflags = [], **build):
     """The arguments of `llvm_build` that parsing depends on, which are therefore the same in every stage."""
     shared = any([component in _SHARED_LIBRARIES for component in components])
-    common = build | dict(
+    common = dict(
         src = src,
         root = llvm_build_root(toolchain = toolchain),
         components = components,
         # As one word, an option for LLVM itself can be passed on to the linker.
-        cflags = ["-march=" + cpu, "-fPIC" if shared else "-fno-pie"] + " ".join(cflags).replace("-mllvm ", "-mllvm=").split(),
+        cflags = ["-march=" + cpu, "-fPIC" if shared else "-fno-pie"] + " ".join(more_cflags).replace("-mllvm ", "-mllvm=").split(),
         ldflags = [] if shared else ["-no-pie"],
         defines = {"CMAKE_SKIP_RPATH": not shared, "LLVM_BUILD_LLVM_DYLIB": "LLVM" in components, "LLVM_ENABLE_PIC": shared} | defines,
-    )
+    ) | build
     if generators:
         only = {"targets": generators, "keep": ["bin/" + tool for tool in generators], "after": ""}
         common["generators"] = llvm_build(name + "-generators", **(common | only))
@@ -159,7 +159,7 @@ def llvm_stages(name, src, *, components, executable, workload, long_training = 
         generators = generators,
         toolchain = toolchain,
         cpu = CPU,
-        cflags = _cflags,
+        more_cflags = _cflags,
         **({"assertions": _assertions, "arguments": _cmake_flags} | build)
     )
     stage = partial(llvm_build, **common)
