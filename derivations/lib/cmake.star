@@ -40,6 +40,7 @@ def cmake(
         ldflags = [],
         arguments = [],
         link_memory = None,
+        ignore_sizes = False,
         root = None,
         inputs = {},
         env = {},
@@ -61,6 +62,7 @@ def cmake(
       ldflags: flags for every link.
       arguments: more arguments for cmake, after the defines.
       link_memory: what one link may need, such as "4G", so that too many do not run at once.
+      ignore_sizes: the project does not use file(SIZE) on its sources, so an edit to one need not configure it again.
       root: a tree from `cmake_root`, for more packages.
       inputs: more inputs.
       env: more environment. CC and CXX choose the compilers.
@@ -80,7 +82,7 @@ def cmake(
     lines = [
         ". /in/cmake/functions.sh",
         first,
-        "configure " + shell_quote("/in/src/" + folder),
+        "configure " + shell_quote(["/in/src/" + folder] + (["--ignore-sizes"] if ignore_sizes else [])),
         before,
         "build " + shell_quote(targets),
         "cp -a --parents -- {} /out".format(shell_quote(keep)) if keep else "",

@@ -139,6 +139,7 @@ def llvm_build(
         defines = base | defines,
         targets = targets,
         ldflags = (_STATIC_LDFLAGS if self_contained else []) + ldflags,
+        ignore_sizes = True,
         root = root or llvm_build_root(),
         inputs = inputs,
         env = env,

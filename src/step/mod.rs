@@ -7,6 +7,7 @@ mod effects;
 mod fixed;
 mod layer;
 mod observer;
+mod options;
 mod record;
 mod session;
 mod spares;

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use bstr::ByteSlice;
-use bytesize::ByteSize;
 
 use super::area::Area;
 use super::effects::{self, Staged};
 use super::fixed::Fixed;
 use super::layer::Layer;
 use super::observer::Observer;
-use super::record::{Record, command_digest};
+use super::options::Options;
+use super::record::{Record, Seen, command_digest};
 use super::world::World;
 use super::{Host, Records, Setup, Summary};
 use crate::model::{Cancel, Digest, StepCounts, Tree};
@@ -75,14 +75,15 @@ impl<'a, H: Host> Session<'a, H> {
     }
 
     fn try_serve(&self, call: &StepCall) -> Result<()> {
-        let memory = memory_hint(&call.options)?;
+        let options = Options::parse(&call.options)?;
         let command = command_digest(&call.process, self.setup.job.fixed_addresses);
-        let import = || self.host.import(command, &|record| self.holds(record), self.ended);
+        let import = || self.host.import(command, &|record| self.holds(record, &options), self.ended);
+        let replay = || self.replay(call, command, &options);
         let records = self.setup.records;
-        if records != Records::Ignore && (self.replay(call, command)? || (import()? && self.replay(call, command)?)) {
+        if records != Records::Ignore && (replay()? || (import()? && replay()?)) {
             return Ok(());
         }
-        let slot = self.host.reserve(memory, self.ended)?;
+        let slot = self.host.reserve(options.memory, self.ended)?;
         let mut obstacle = None;
         for _ in 0..if records == Records::ReplayAndRecord { ATTEMPTS } else { 0 } {
             let error = match self.run(call, command) {
@@ -124,11 +125,13 @@ impl<'a, H: Host> Session<'a, H> {
         self.host.progress(tally.summary.counts);
     }
 
-    fn holds(&self, record: &Record) -> bool {
-        self.world.holds(record.observations.iter().map(|(path, seen)| (&path[..], seen)))
+    fn holds(&self, record: &Record, options: &Options) -> bool {
+        let is_excused = |path: &[u8], seen: &Seen| options.ignore_sizes && self.world.holds_but_for_size(path, seen);
+        let observations = record.observations.iter().map(|(path, seen)| (&path[..], seen));
+        self.world.holds(observations.filter(|(path, seen)| !is_excused(path, seen)))
     }
 
-    fn replay(&self, call: &StepCall, command: Digest) -> Result<bool> {
+    fn replay(&self, call: &StepCall, command: Digest, options: &Options) -> Result<bool> {
         let store = self.setup.store;
         let own = store.signer()?.public_key();
         for (id, signer) in store.steps_for(command)? {
@@ -138,7 +141,7 @@ impl<'a, H: Host> Session<'a, H> {
             // A record that is damaged, or whose files gc has just taken, is a miss.
             let Some(Ok(record)) = store.step(id)?.as_ref().map(Record::open) else { continue };
             if record.command == command
-                && self.holds(&record)
+                && self.holds(&record, options)
                 && let Ok(staged) = effects::restore(&self.world, store, &record)
                 && effects::publish(&self.world, &record, &staged)?
             {
@@ -186,16 +189,4 @@ impl<'a, H: Host> Session<'a, H> {
         layer.keep_spares()?;
         Ok(Ran { exit: outcome.exit, record, staged, _layer: layer })
     }
-}
-
-/// The bytes that `--memory=SIZE` asks for.
-fn memory_hint(options: &[Vec<u8>]) -> Result<u64> {
-    let mut memory = 0;
-    for option in options.iter().filter(|option| *option != b"--") {
-        let option = option.to_str_lossy();
-        let size = option.strip_prefix("--memory=");
-        let size = size.with_context(|| format!("unknown option {option:?}; the only one is --memory=SIZE"))?;
-        memory = size.parse::<ByteSize>().map_err(|_| anyhow!("{size:?} is not a size, such as 4G"))?.as_u64();
-    }
-    Ok(memory)
 }

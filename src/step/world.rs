@@ -46,6 +46,13 @@ impl<'a> World<'a> {
         observations.all(|(path, seen)| self.look_again(&mut cursor, path, seen).is_ok_and(|now| now == *seen))
     }
 
+    /// Whether `path` is a file under `/in` that was not opened, and is as it was apart from its size.
+    pub fn holds_but_for_size(&self, path: &[u8], before: &Seen) -> bool {
+        let Seen::File { mode: old, content: None, .. } = before else { return false };
+        paths::under(path, b"/in").is_some()
+            && matches!(self.fixed.look(path, false), Ok(Seen::File { mode, .. }) if mode == *old)
+    }
+
     /// Looks at `path` as closely as was done for `before`.
     fn look_again(&self, cursor: &mut Cursor, path: &[u8], before: &Seen) -> Result<Seen> {
         let was_read = matches!(before, Seen::File { content: Some(_), .. });

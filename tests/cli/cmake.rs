@@ -32,6 +32,7 @@ common = dict(
     defines = {"GREETING": "it's $HOME, café", "LOUD": True, "COUNT": 3, "WORDS": ["a", "b"]},
     cflags = option("cflags", default = []),
     ldflags = option("ldflags", default = []),
+    ignore_sizes = option("ignore_sizes", default = False),
 )
 tiny = cmake(name = "tiny", **common)
 library = cmake(name = "library", targets = ["number"], keep = ["libnumber.a"], **common)
@@ -76,6 +77,12 @@ fn a_change_reruns_only_the_steps_that_it_reaches() {
     assert_eq!(steps(&["tiny"]), [4, 3]);
     assert!(printed().ends_with(" 2\n"));
     project.run(&["check", "tiny"]).ok().says("tiny is reproducible");
+
+    // CMake looks at each source, and so learns its size.
+    project.write("src/number.c", "int number(void) { return 33; }\n");
+    assert_eq!(steps(&["tiny", "-D", "ignore_sizes=true"]), [4, 3]);
+    assert!(printed().ends_with(" 33\n"));
+    assert_eq!(steps(&["tiny"]), [1, 6]);
 
     suites_run_apart_from_the_build(&project);
 }

@@ -9,6 +9,7 @@ use crate::support::{Project, Run, digest, root};
 under_each_backend!(
     an_edit_runs_only_what_it_touches,
     whatever_a_compile_reads_is_an_input,
+    sizes_count_unless_the_caller_ignores_them,
     date_and_time_macros_replay_as_they_run,
     programs_and_their_interpreters_are_inputs,
     every_kind_of_effect_is_replayed,
@@ -116,6 +117,30 @@ fn whatever_a_compile_reads_is_an_input(backend: &str) {
     }
     case.write("first/unused.h", "");
     assert_eq!(case.steps(&[]), (0, 2));
+}
+
+fn sizes_count_unless_the_caller_ignores_them(backend: &str) {
+    let script = "cairn-step $(cat /in/src/option) sh -c 'cat /in/src/opened; test -f /in/src/seen && echo file' > /out/text || true";
+    let case = Case::new(backend, root::basic(), script);
+    let after = |name, content| {
+        case.write(name, content);
+        case.steps(&[])
+    };
+    case.write("option", "--ignore-sizes");
+    case.write("opened", "a ");
+    assert_eq!(after("seen", "1"), (1, 0));
+    assert_eq!(after("seen", "22"), (0, 1));
+    assert_eq!(after("opened", "bb "), (1, 0));
+    assert_eq!(after("seen", "333"), (0, 1));
+    assert_eq!(case.text(), "bb file\n");
+    assert_eq!(after("option", ""), (1, 0));
+
+    case.write("option", "--ignore-sizes");
+    case.project.sh("chmod +x src/seen");
+    assert_eq!(case.steps(&[]), (1, 0));
+    case.project.sh("rm src/seen; mkdir src/seen");
+    assert_eq!(after("seen/inside", ""), (1, 0));
+    assert_eq!(case.text(), "bb ");
 }
 
 fn date_and_time_macros_replay_as_they_run(backend: &str) {

@@ -1,13 +1,14 @@
 # shellcheck shell=sh
 # Sourced. The build folder is /build.
 
-# configure SOURCE
+# configure SOURCE [STEP_OPTION]
 configure() {
+    step_option=${2---}
     eval "set -- -S \"\$1\" $CMAKEFLAGS"
     # A step is replayed only under the same environment, so a flag left there would
     # rerun even the commands that it does not reach.
     unset CMAKEFLAGS
-    cairn-step cmake -G Ninja -B /build -Wno-dev --no-warn-unused-cli "$@"
+    cairn-step "$step_option" cmake -G Ninja -B /build -Wno-dev --no-warn-unused-cli "$@"
     unset CC CXX FC ASMFLAGS CFLAGS CXXFLAGS FFLAGS LDFLAGS
 
     # Each custom command becomes one step as a whole. CMake's launcher would wrap only its

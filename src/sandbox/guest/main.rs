@@ -108,7 +108,7 @@ unsafe fn step(arguments: &mut [Text], env: *mut Text) -> ! {
     const PROT_READ: usize = 1;
     const MAP_PRIVATE: usize = 2;
     let Some(command) = (1..arguments.len()).find(|index| !bytes(arguments[*index]).starts_with(b"-")) else {
-        write(2, b"usage: cairn-step [--memory=SIZE] COMMAND...\n");
+        write(2, b"usage: cairn-step [--memory=SIZE] [--ignore-sizes] COMMAND...\n");
         exit(2)
     };
     unsafe {
