@@ -14,7 +14,8 @@ mod slots;
 mod steps;
 mod tasks;
 
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -27,7 +28,7 @@ pub use script::KeptFailure;
 pub use slots::{Reservation, Slots};
 
 use crate::cache::Caches;
-use crate::model::{Cancel, Fault, Graph, NodeId, Tree};
+use crate::model::{Cancel, Fault, Graph, NodeId, PublicKey, Tree};
 use crate::once::OncePerKey;
 use crate::remote::{Client, Service};
 use crate::sandbox::Backend;
@@ -68,6 +69,7 @@ pub struct Builder<'a> {
     /// Made when the first script runs remotely, and again after an eviction.
     client: OncePerKey<(), Result<Client, Fault>>,
     input_sizes: OncePerKey<Tree, u64>,
+    reported_strangers: Mutex<BTreeSet<PublicKey>>,
 }
 
 impl<'a> Builder<'a> {
@@ -88,6 +90,7 @@ impl<'a> Builder<'a> {
             backend: OnceLock::new(),
             client: OncePerKey::default(),
             input_sizes: OncePerKey::default(),
+            reported_strangers: Mutex::default(),
         }
     }
 

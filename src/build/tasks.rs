@@ -129,6 +129,23 @@ impl Builder<'_> {
         }
     }
 
+    /// A forgotten `--trust` can cost hours, so the first stage that it costs says so.
+    fn report_strangers(&self, node: &Node, key: Key) -> Result<()> {
+        let own = self.store.signer()?.public_key();
+        for receipt in self.store.receipts_for_key(key)? {
+            for signer in self.caches.trust().strangers(own, &receipt) {
+                if self.reported_strangers.lock().unwrap().insert(signer) {
+                    (self.events)(Event::Warning(format!(
+                        "{} is built again, as the stored result is the work of a signer who is not trusted; \
+                         if you trust them, add --trust {signer}",
+                        node.name
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Runs a derivation, unless another thread or process gets there first.
     fn run_once(&self, graph: &Graph, id: NodeId, derivation: Derivation, cancel: &Cancel) -> Result<Resolved> {
         let (node, key) = (&graph[id], derivation.key());
@@ -138,6 +155,9 @@ impl Builder<'_> {
             && self.store.hold(&receipt.output)?
         {
             return Ok(Resolved::by(receipt.clone(), How::Reused));
+        }
+        if earlier.is_none() && !self.settings.run_again {
+            self.report_strangers(node, key)?;
         }
         let receipt = self.store.signer()?.sign(self.run(graph, id, derivation, cancel)?);
         if self.settings.run_again { self.store.add_receipt(&receipt) } else { self.store.choose_receipt(&receipt) }?;

@@ -15,7 +15,7 @@ impl Trust {
     /// `receipts` are one key's, in the store's order of preference. `own` is always trusted.
     /// None: nothing here counts.
     pub fn choose(&self, own: PublicKey, receipts: &[Signed<Receipt>]) -> Option<Signed<Receipt>> {
-        let trusted = || receipts.iter().filter(|receipt| self.counts(own, receipt));
+        let trusted = || receipts.iter().filter(|receipt| self.strangers(own, receipt).is_empty());
         let is_enough = |candidate: &&Signed<Receipt>| {
             let agreeing = trusted().filter(|other| other.output == candidate.output).map(builders);
             let built_here = candidate.signer() == own && candidate.replayed_from.is_empty();
@@ -29,12 +29,13 @@ impl Trust {
         if self.min_signers > 1 { BTreeSet::new() } else { self.keys.clone() }
     }
 
+    /// The keys that `receipt` lacks in order to count.
     /// Another builder answers for the steps that it replayed. This one does only while it trusts their signers.
-    fn counts(&self, own: PublicKey, receipt: &Signed<Receipt>) -> bool {
+    pub fn strangers(&self, own: PublicKey, receipt: &Signed<Receipt>) -> BTreeSet<PublicKey> {
         if receipt.signer() == own {
-            receipt.replayed_from.is_subset(&self.keys)
+            &receipt.replayed_from - &self.keys
         } else {
-            self.keys.contains(&receipt.signer())
+            &BTreeSet::from([receipt.signer()]) - &self.keys
         }
     }
 }

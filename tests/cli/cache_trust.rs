@@ -20,7 +20,9 @@ fn dropping_a_key_takes_effect_for_what_was_imported() {
     let (publisher, other) = (Publisher::new(), machine());
     other.build(&["last", "--cache", &publisher.cache, "--trust", &publisher.key]);
     assert_eq!(other.build(&["last", "--trust", &publisher.key])["reused"], 3);
-    assert_eq!(other.build(&["last"])["built"], 3);
+    let run = other.run(&["build", "--json", "last"]).ok().says("is built again");
+    assert_eq!(run.stderr.matches(&format!("--trust {}", publisher.key)).count(), 1, "{}", run.stderr);
+    assert_eq!(run.json()["built"], 3);
 }
 
 #[test]
