@@ -63,3 +63,14 @@ fn a_register_allocation_model_guides_training_and_what_stage_1_compiles() {
     assert_eq!(advised(&["-Dstage1=true", "-Dmlgo_regalloc=model"]), (true, true));
     assert_eq!(advised(&["-Dstage1=true", "-Dstage1_mlgo_regalloc=model"]), (false, true));
 }
+
+#[test]
+fn a_callers_arguments_win_over_those_of_llvm_stages() {
+    let project = Project::new();
+    project.write(
+        "build.star",
+        r#"load("@cairn//llvm-small.star", "small_stages")
+plain = small_stages(cflags = ["-DMINE"], ldflags = ["-Wl,--mine"], assertions = True).plain"#,
+    );
+    project.run(&["show", "plain", "--json"]).ok().says("-DMINE").says("-Wl,--mine").says("ASSERTIONS=ON");
+}
