@@ -26,6 +26,7 @@ def _tblgen(**more):
 def _without_steps(launcher, **more):
     return _tblgen(
         defines = {"CAIRN_COMPILE_LAUNCHER": launcher, "CAIRN_LINK_LAUNCHER": ""},
+        ignore_sizes = False,
         # The library adds two jobs, for steps that wait.
         first = "ln -s /usr/bin/env /tmp/cairn-step; PATH=/tmp:$PATH CAIRN_JOBS=$((CAIRN_JOBS - 2))",
         **more
@@ -103,14 +104,15 @@ row "killed halfway at \`-j2\`, at most 2 steps repeat" "$before finished, $runn
     "$before + $running - $kept <= 2"
 
 # Each patch is applied where steps are known for the unpatched source and the other patch, but not for it.
-for pair in one:line two:file; do
-    salt=${pair%:*} patch=${pair#*:}
+# Either runs a compile, the link and install. A new file also needs configuring.
+for trial in one:line:3 two:file:4; do
+    IFS=: read -r salt patch expected <<<"$trial"
     build unpatched recorded "$salt" -j2
     build patched recorded "$salt" -D "patches=$patch" -j3
     ran=$(field patched .steps.ran)
-    row "a patch of one $patch: configure, compile, link, install; same bytes as cold" \
+    row "a patch of one $patch: $expected steps; same bytes as cold" \
         "$ran ran, $(field patched .steps.replayed) replayed, $(<patched.seconds) s" \
-        "$ran == 4 && \"$(digest patched)\" == \"$(digest "cold-$patch")\" && \"$(digest patched)\" != \"$(digest unpatched)\" &&
+        "$ran == $expected && \"$(digest patched)\" == \"$(digest "cold-$patch")\" && \"$(digest patched)\" != \"$(digest unpatched)\" &&
         \"$(digest unpatched)\" == \"$(digest cold-plain)\""
 done
 

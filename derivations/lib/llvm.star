@@ -90,6 +90,7 @@ def llvm_build(
         defines = {},
         targets = ["install-distribution"],
         ldflags = [],
+        ignore_sizes = True,
         root = None,
         inputs = {},
         env = {},
@@ -110,7 +111,7 @@ def llvm_build(
       self_contained: link the C++ library, zlib and zstd statically. Shared libraries that work together must not each have a copy.
       defines: more defines, which override these.
       targets: ninja targets to build instead of installing. `keep` puts what they make into the output.
-      ldflags, root, inputs, env, before, after, **more: as for `cmake`.
+      ldflags, ignore_sizes, root, inputs, env, before, after, **more: as for `cmake`.
     """
     base = _DEFINES | (_STATIC_DEFINES if self_contained else {}) | {
         "LLVM_DISTRIBUTION_COMPONENTS": components,
@@ -139,7 +140,7 @@ def llvm_build(
         defines = base | defines,
         targets = targets,
         ldflags = (_STATIC_LDFLAGS if self_contained else []) + ldflags,
-        ignore_sizes = True,
+        ignore_sizes = ignore_sizes,
         root = root or llvm_build_root(),
         inputs = inputs,
         env = env,
