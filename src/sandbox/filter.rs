@@ -124,7 +124,7 @@ fn without_namespaces() -> Vec<sock_filter> {
     // File systems have requests that change a file which is open only for reading. So only those of
     // terminals ('T'), of perf events ('$') and for sharing blocks are let through.
     let group = sock_filter { code: (BPF_ALU | BPF_AND) as u16, jt: 0, jf: 0, k: 0xff00 };
-    let groups = [b'T', b'$'].into_iter().flat_map(|letter| when(BPF_JEQ, u32::from(letter) << 8, &[allow]));
+    let groups = b"T$".iter().copied().flat_map(|letter| when(BPF_JEQ, u32::from(letter) << 8, &[allow]));
     let others: Vec<_> = [group].into_iter().chain(groups).chain([fail(ENOTTY)]).collect();
     program.extend(on(SYS_ioctl, &by_argument(1, &[FICLONE as u32, FICLONERANGE as u32], allow, &others)));
     program
