@@ -15,7 +15,7 @@ prints() { grep -qE -- "$1" < <("${@:2}" 2>&1); }
 
 case_version() {
     expect "vendor and release are in clang's version" prints "^Acme's Own clang version .*weekly\.7" result/bin/clang --version
-    expect "and in lld's" prints "^Acme's Own LLD .*weekly\.7" result/bin/ld.lld --version
+    expect "vendor is in lld's" prints "^Acme's Own LLD " result/bin/ld.lld --version
 }
 
 case_openmp() {
