@@ -8,16 +8,14 @@ load("lib/trees.star", "together")
 
 _use = local("llvm-small/use.sh")
 
-def small_stages(components = ["FileCheck"], **more):
-    return llvm_stages(
-        "llvm-small",
-        llvm_source(),
-        components = components,
-        executable = "bin/FileCheck",
-        workload = workload(["sh /in/use.sh /in/program " + lines for lines in ["300", "1000"]], inputs = {"use.sh": _use}),
-        **more
-    )
-
+small_stages = partial(
+    llvm_stages,
+    "llvm-small",
+    llvm_source(),
+    components = ["FileCheck"],
+    executable = "bin/FileCheck",
+    workload = workload(["sh /in/use.sh /in/program " + lines for lines in ["300", "1000"]], inputs = {"use.sh": _use}),
+)
 _stages = small_stages()
 
 llvm_small_plain = _stages.plain

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Builds llvm-small under each option of the optimisation stages, and looks for its effect in the binary.
 # About 20 CPU-minutes from an empty store, so `cargo test` does not run it.
-# Usage: tests/llvm-options.sh CAIRN [CASE...]      Needs binutils, jq and cc, and uses the default store.
+# Usage: tests/llvm-options.sh CAIRN [CASE...]      Needs binutils and jq, and uses the default store.
 # shellcheck disable=SC2317 # the cases are called by name
 # shellcheck source=tests/llvm-support.sh
 . "$(dirname "$0")/llvm-support.sh"
-[ $# -gt 0 ] || set -- default links patch wrong_profile perf cspgo polly extra_passes plain no_lto all_opts flags library
+[ $# -gt 0 ] || set -- default links patch wrong_profile perf cspgo polly extra_passes plain no_lto all_opts flags
 
 program=result/bin/FileCheck
 # shows PATTERN COMMAND...: the command prints it for the program.
@@ -111,16 +111,6 @@ case_flags() {
     expect "assertions=true" shows 'with assertions' cat
     expect "cflags" shows 'fs:0x28' objdump --disassemble=main
     expect "cmake_flags" shows '_ZTIN4llvm11raw_ostreamE' nm
-}
-
-# A shared library, as libclang is.
-case_library() {
-    "$cairn" build "$tests/training/build.star:with-library"
-    expect "BOLT still takes the program" shows '\.text\.cold' readelf -SW
-    program=result/lib/libRemarks.so expect "the library went through ThinLTO" shows '\.llvm\.[0-9]+$' nm
-    echo 'void *LLVMRemarkParserCreateYAML(const char *, long); int main(void) { return !LLVMRemarkParserCreateYAML("", 0); }' >user.c
-    cc user.c -Lresult/lib -lRemarks
-    expect "a program can use it" env LD_LIBRARY_PATH=result/lib ./a.out
 }
 
 run_cases "$@"

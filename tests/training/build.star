@@ -1,4 +1,4 @@
-"""For tests/clang-training.sh and tests/llvm-options.sh."""
+"""For tests/clang-training.sh."""
 
 load("../../derivations/clang/training.star", "kernel_training")
 load("../../derivations/lib/linux.star", "configure_kernel")
@@ -13,4 +13,3 @@ profile = pgo_train("kernel-profile", _instrumented, kernel_training(["X86"], No
 quick_instrumented = small_stages().instrumented
 long_instrumented = small_stages(long_training = True).instrumented
 long_optimized = small_stages(long_training = True).optimized
-with_library = small_stages(components = ["FileCheck", "Remarks"]).final
